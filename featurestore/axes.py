@@ -1,0 +1,25 @@
+"""The two axes of a feature: evenly spaced times, and one other."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+TIME = "time"
+FREQUENCY = "frequency"
+RECORDING = "recording"
+
+
+@dataclass(frozen=True)
+class Axes:
+    """Frame `i` is centred at `start + i * step` seconds and holds one value for each tick."""
+
+    start: float
+    step: float
+    name: str
+    """The second axis: `frequency`, or another such as `channel`."""
+    ticks: tuple[float, ...] | tuple[str, ...]
+    units: str = ""
+
+    def times(self, first: int, stop: int) -> np.ndarray:
+        """Centres of the frames from `first` up to `stop`, in seconds."""
+        return self.start + np.arange(first, stop) * self.step

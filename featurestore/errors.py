@@ -1,0 +1,33 @@
+"""The errors that a user can cause, and the wording they share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from itertools import islice
+
+
+class FeatureStoreError(ValueError):
+    """A fault that the user can mend. The message names the thing and the remedy."""
+
+
+class AudioError(FeatureStoreError):
+    """One recording cannot be used. The others are unaffected."""
+
+
+class DamagedEntryError(FeatureStoreError):
+    """A cached array is missing or fails its checksum."""
+
+
+def listing(names: Iterable[object], most: int = 6) -> str:
+    """The first few names, and a count of the rest."""
+    remaining = iter(names)
+    shown = ", ".join(str(name) for name in islice(remaining, most))
+    more = sum(1 for _ in remaining)
+    return f"{shown} and {more:,} more" if more else shown
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else lists the choices."""
+    by_case = {choice.casefold(): choice for choice in known}
+    if close := get_close_matches(name.casefold(), by_case, n=1):
+        return f'Did you mean "{by_case[close[0]]}"?'
+    return f"Choose from: {listing(by_case.values(), 12)}." if by_case else "There are none."

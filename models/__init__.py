@@ -1,0 +1,1 @@
+"""Networks, training, evaluation and reports, on top of the feature store."""

@@ -1,0 +1,19 @@
+"""Fixtures that every test can use."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real recordings: mice, bats, voices and formats."""
+    folder = os.environ.get("FEATURESTORE_TEST_DATA")
+    if not folder:
+        pytest.skip("FEATURESTORE_TEST_DATA is not set")
+    return Path(folder).resolve()
