@@ -1,0 +1,83 @@
+"""The calls of one simulated pup.
+
+A call is a run of short notes along one pitch contour. The groups share everything but the
+gap between notes, and the contour waits during a gap, so a window longer than a call sees the
+same frequencies and the same energy in both.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+NOTE_GAP = {"WT": 0.0, "ASD": 0.014}
+"""Typical seconds of silence between the notes of a call, by group."""
+
+_RAMP = 0.0005  # seconds over which a note fades in and out
+_TOP = 0.47  # of the sample rate: no partial goes higher, so none aliases
+
+
+@dataclass(frozen=True)
+class Voice:
+    """What sets one pup apart. Pitch is in cycles a sample, so that it scales with the rate."""
+
+    pitch: float
+    amplitude: float
+    overtone: float
+    jumps: float
+    notes: float
+    note_seconds: float
+    gap_seconds: float
+    call_period: float
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator, group: str) -> "Voice":
+        return cls(
+            pitch=0.215 * rng.lognormal(0, 0.06),
+            amplitude=0.06 * rng.lognormal(0, 0.25),
+            overtone=rng.uniform(0.05, 0.3),
+            jumps=rng.uniform(0.15, 0.5),
+            notes=rng.uniform(3.5, 6.0),
+            note_seconds=0.010 * rng.lognormal(0, 0.1),
+            gap_seconds=NOTE_GAP[group] * rng.lognormal(0, 0.12),
+            call_period=0.23 * rng.lognormal(0, 0.1),
+        )
+
+
+def calls(
+    voice: Voice, rng: np.random.Generator, sample_rate: int
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Endless bouts of calls, in order, each as its first sample's index and its samples."""
+    onset = rng.uniform(0.01, 0.15)
+    while True:
+        for _ in range(rng.integers(4, 10)):
+            yield round(onset * sample_rate), _call(voice, rng, sample_rate)
+            onset += voice.call_period * rng.uniform(0.9, 1.2)
+        onset += rng.uniform(0.2, 0.6)
+
+
+def _call(voice: Voice, rng: np.random.Generator, sample_rate: int) -> np.ndarray:
+    notes = round(voice.notes + rng.uniform(-1, 1))
+    size = round(voice.note_seconds * rng.uniform(0.85, 1.15) * sample_rate)
+    progress = np.linspace(-1, 1, notes * size, dtype=np.float32).reshape(notes, size)
+
+    sweep, arch = rng.normal(-0.04, 0.07), rng.normal(0.03, 0.04)
+    pitch = voice.pitch * rng.lognormal(0, 0.05) * (1 + progress * (sweep - arch * progress))
+    if rng.random() < voice.jumps:
+        pitch[rng.integers(1, notes) :] *= float(rng.choice([0.8, 1.25]))
+    np.clip(pitch, 0.05, _TOP, out=pitch)
+
+    # Every note has a phase of its own, so joined and parted notes interfere alike.
+    cycles = np.cumsum(pitch, axis=1, dtype=np.float64) + rng.random((notes, 1))
+    phase = (cycles - np.rint(cycles)).astype(np.float32) * (2 * np.pi)
+    overtone = voice.overtone * np.clip((_TOP - 2 * pitch) * 50, 0, 1)
+    sound = np.sin(phase) + overtone * np.sin(2 * phase)
+
+    from_edge = np.minimum(np.arange(size), np.arange(size)[::-1]).astype(np.float32)
+    sound *= np.sin(np.minimum(from_edge / (_RAMP * sample_rate), 1) * (np.pi / 2)) ** 2
+    sound *= voice.amplitude * rng.lognormal(0, 0.25) * (1 - 0.5 * progress**2)
+
+    gap = round(voice.gap_seconds * rng.uniform(0.85, 1.15) * sample_rate)
+    spaced = np.zeros((notes, size + gap), np.float32)
+    spaced[:, :size] = sound
+    return spaced.ravel()
