@@ -1,0 +1,197 @@
+"""Fixed-length segments, as views over stored recordings."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from featurestore.axes import FREQUENCY, Axes
+from featurestore.catalog.experiment import Normalize, Segment
+from featurestore.errors import FeatureStoreError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+UNLABELLED = -1
+MOST_SEGMENTS = 50_000_000
+
+
+class Source(Protocol):
+    """One feature of one recording."""
+
+    @property
+    def frames(self) -> int: ...
+
+    @property
+    def axes(self) -> Axes: ...
+
+    def read(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """float32[time, width], in an array that is the caller's own or else read-only."""
+
+
+@dataclass(frozen=True)
+class Track:
+    """One feature of many recordings, and the number of its frames that make a segment."""
+
+    sources: Sequence[Source]
+    axes: Axes
+    frames: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Segments:
+    """A map-style dataset, for any PyTorch `DataLoader` with forked or spawned workers.
+
+    `segments[i]` is `{"features": {name: float32[time, width]}, "label": int, "index": i}`.
+    The label indexes `classes`, and is -1 where there is none.
+    """
+
+    recordings: "pd.DataFrame"
+    """A row for each recording, whether or not it gives a segment."""
+    tracks: Mapping[str, Track]
+    segment: Segment
+    normalize: Normalize
+    classes: tuple[str, ...]
+    labels: np.ndarray
+    """Each segment's class."""
+    owners: np.ndarray
+    """Each segment's row in `recordings`, which is also its place in every track's sources."""
+    starts: np.ndarray
+    """Each segment's start, in seconds."""
+    short: Mapping[str, int] = field(default_factory=dict)
+    """How many recordings shorter than a segment were `padded`, and how many `left_out`."""
+
+    @classmethod
+    def cut(
+        cls,
+        recordings: "pd.DataFrame",
+        durations: np.ndarray,
+        tracks: Mapping[str, Track],
+        segment: Segment,
+        *,
+        normalize: Normalize = "minmax",
+        classes: Sequence[str] = (),
+        labels: np.ndarray | None = None,
+    ) -> "Segments":
+        """Cut recordings, which have one duration, one label and one source in each track."""
+        hop = segment.hop or segment.length
+        spare = np.minimum(durations, segment.end or np.inf) - segment.start - segment.length
+        whole = np.maximum(np.floor((spare + 1e-7) / hop) + 1, 0)
+        has_frames = np.ones(len(recordings), bool)
+        for track in tracks.values():
+            skipped = round(segment.start / track.axes.step)
+            has_frames &= np.array([source.frames for source in track.sources]) > skipped
+        padded = has_frames & (whole == 0) & (segment.short == "pad")
+        counts = ((whole + padded) * has_frames).astype(np.int64)
+        if counts.sum() > MOST_SEGMENTS:
+            raise FeatureStoreError(
+                f"A hop of {hop:g} s gives {counts.sum():,} segments, over the limit of"
+                f" {MOST_SEGMENTS:,}. Use a longer hop, or fewer recordings."
+            )
+        owners = np.repeat(np.arange(len(counts)), counts)
+        place = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+        return cls(
+            recordings.reset_index(drop=True),
+            tracks,
+            segment,
+            normalize,
+            tuple(classes),
+            np.full(len(owners), UNLABELLED) if labels is None else labels[owners],
+            owners,
+            np.round(segment.start + place * hop, 9),
+            {"padded": int(padded.sum()), "left_out": int((counts == 0).sum())},
+        )
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, int]]:
+        """Each feature's (time, width) in one segment."""
+        return {name: (track.frames, len(track.axes.ticks)) for name, track in self.tracks.items()}
+
+    @property
+    def axes(self) -> dict[str, Axes]:
+        return {name: track.axes for name, track in self.tracks.items()}
+
+    @cached_property
+    def table(self) -> "pd.DataFrame":
+        """A row for each segment: `recording`, `subject`, `start` and the sheet's columns."""
+        table = self.recordings.rename(columns={"start": "sheet_start"})
+        table = table.take(self.owners).reset_index(drop=True)
+        table.insert(min(2, table.shape[1]), "start", self.starts)
+        return table
+
+    @cached_property
+    def subjects(self) -> np.ndarray:
+        """Each segment's subject as a number from 0, in order of first appearance."""
+        import pandas as pd
+
+        return pd.factorize(pd.factorize(self.recordings["subject"])[0][self.owners])[0]
+
+    def take(self, indices: np.ndarray | Sequence[int] | slice) -> "Segments":
+        """The segments at these indices, or under this mask."""
+        labels, owners, starts = self.labels[indices], self.owners[indices], self.starts[indices]
+        return replace(self, labels=labels, owners=owners, starts=starts)
+
+    def without_labels(self) -> "Segments":
+        """The same segments with nothing that tells their class."""
+        names = self.recordings[["recording", "subject"]]
+        return replace(self, recordings=names, labels=np.full(len(self), UNLABELLED))
+
+    def read(self, name: str, index: int, out: np.ndarray | None = None) -> np.ndarray:
+        """One feature of one segment: float32[time, width]."""
+        track = self.tracks[name]
+        source = track.sources[self.owners[index]]
+        step = source.axes.step
+        # Rounding to a frame can put a recording's last segment one frame past the end.
+        latest = max(source.frames - track.frames, round(self.segment.start / step))
+        first = min(round(float(self.starts[index]) / step), latest)
+        values = source.read(first, min(first + track.frames, source.frames))
+        if len(values) < track.frames:
+            values = np.resize(values, (track.frames, values.shape[1]))
+        if out is None:
+            out = values if values.flags.writeable else np.empty_like(values)
+        _rescale(values, self.normalize if track.axes.name == FREQUENCY else "none", out)
+        return out
+
+    def batch(self, indices: Sequence[int] | np.ndarray) -> dict[str, np.ndarray]:
+        """Several segments at once: `{name: float32[segment, time, width]}`."""
+        batch = {
+            name: np.empty((len(indices), *shape), np.float32)
+            for name, shape in self.shapes.items()
+        }
+        for name, values in batch.items():
+            for index, out in zip(indices, values, strict=True):
+                self.read(name, index, out)
+        return batch
+
+    def __len__(self) -> int:
+        return len(self.owners)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        index = range(len(self))[index]
+        features = {name: self.read(name, index) for name in self.tracks}
+        return {"features": features, "label": int(self.labels[index]), "index": index}
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<Segments: {len(self):,} of {self.segment.length:g} s, {self.shapes}>"
+
+
+def _rescale(values: np.ndarray, how: Normalize, out: np.ndarray) -> None:
+    """Missing values stay missing and do not move the others. A flat segment becomes zeros."""
+    if how == "none":
+        out[...] = values
+        return
+    if how == "minmax":
+        offset = np.fmin.reduce(values, axis=None)
+        spread = np.fmax.reduce(values, axis=None) - offset
+    else:
+        present = values[~np.isnan(values)]
+        offset = np.float32(present.mean(dtype=float) if present.size else 0)
+        spread = np.float32(present.std(dtype=float) if present.size else 0)
+    np.subtract(values, offset, out=out)
+    if spread > 0:
+        out /= spread

@@ -1,0 +1,103 @@
+"""The one interface that every kind of model implements."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from featurestore.axes import Axes
+from featurestore.catalog.experiment import Experiment, Normalize
+from featurestore.experiments.exposure import Exposure
+from featurestore.reading.segments import Segments
+
+Progress = Callable[[int, int, str], None]
+"""Called with the steps done, the steps in all, and a few words."""
+
+History = dict[str, list[dict[str, float]]]
+"""For each stage (`pretraining`, `training`), a row an epoch: `epoch` and what was measured.
+
+Reports draw keys that end in `loss` on one panel and keys that end in `uar` on another.
+"""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a model is built for. It holds no data, and is saved with the run."""
+
+    experiment: Experiment
+    classes: tuple[str, ...]
+    """With two, the second is the positive one. Empty when pre-training without labels."""
+    shapes: Mapping[str, tuple[int, int]]
+    """Each feature's (time, width) in one segment, in the experiment's order."""
+    axes: Mapping[str, Axes]
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """All that a model may learn from. No test recording or label is in it."""
+
+    train: Segments
+    """Every class is present. Classes may differ in size, and the learner weights them equally."""
+    valid: Segments
+    """Other subjects, for stopping and for choosing checkpoints. Every class is present."""
+    unlabelled: Segments
+    """Recordings without a label, from no test or validation subject or group. Often empty."""
+    seen: Exposure
+    """The subjects and audio of `train` and `unlabelled`, to be saved with reusable weights."""
+    validating: Exposure
+    """The validation subjects."""
+    held_out: Exposure
+    """The test subjects. Weights are refused if `their_exposure.heard(held_out)` names any."""
+    scratch: Path
+    """A folder for checkpoints. After a kill it is handed back as it was left, if nothing else
+    has changed, and otherwise it is empty. It is removed when the run ends."""
+    catalog_folder: Path
+    """What paths in the settings are relative to."""
+    progress: Progress
+
+
+class Learner(ABC):
+    """A model with its way of training. Building one is quick, and refuses unfit settings."""
+
+    normalize: Normalize = "minmax"
+    """Per-segment scaling, unless the experiment sets its own. `__init__` may change it."""
+    needs_labels: bool = True
+    """If false, a dataset without labels gives `fit` only `unlabelled`, and is not scored."""
+
+    def __init__(self, problem: Problem, device: str = "auto") -> None:
+        """`device` is `auto`, `cpu` or `cuda`, as the user gave it."""
+        self.problem = problem
+        self.device = device
+        self.history: History = {}
+        """Filled by `fit`. The run saves it."""
+        self.notes: list[str] = []
+        """Sentences from `fit` that the user should read. They go into the report."""
+
+    @abstractmethod
+    def fit(self, lesson: Lesson) -> None:
+        """Train, seeded by the experiment, carrying on from whatever is in `lesson.scratch`."""
+
+    @abstractmethod
+    def probabilities(self, segments: Segments) -> np.ndarray:
+        """float[segment, class], rows summing to 1. No row depends on the other segments."""
+
+    @abstractmethod
+    def save(self, folder: Path) -> None:
+        """Write the fitted model into an empty folder, in files that hold no code."""
+
+    @abstractmethod
+    def load(self, folder: Path) -> None:
+        """Become the model that `save` wrote."""
+
+    def saliency(self, segments: Segments) -> dict[str, np.ndarray] | None:
+        """Where the model looks in a few segments: `{feature: float[segment, time, width]}`.
+
+        Values are not negative, and their scale is arbitrary.
+        """
+        return None
+
+    def embeddings(self, segments: Segments) -> np.ndarray | None:
+        """float32[segment, dimension], for models whose embeddings are worth exporting."""
+        return None

@@ -1,0 +1,29 @@
+"""The models that an experiment can name, each imported when it is first used."""
+
+from pkgutil import resolve_name
+
+from featurestore.errors import FeatureStoreError, suggest
+from models.learner import Learner
+
+LEARNERS = {
+    "2xconv_fc": "models.cnn:CnnLearner",
+    "3xconv_fc": "models.cnn:CnnLearner",
+    "3xconv_2xfc": "models.cnn:CnnLearner",
+    "4xconv_2xfc": "models.cnn:CnnLearner",
+    "swin_conv": "models.cnn:CnnLearner",
+    "2x2xconv_att": "models.cnn:CnnLearner",
+    "tfc": "models.contrastive.learner:ContrastiveLearner",
+    "svm": "models.classical.learner:ClassicalLearner",
+    "logistic_regression": "models.classical.learner:ClassicalLearner",
+    "naive_bayes": "models.classical.learner:ClassicalLearner",
+    "random_forest": "models.classical.learner:ClassicalLearner",
+    "knn": "models.classical.learner:ClassicalLearner",
+    "decision_tree": "models.classical.learner:ClassicalLearner",
+}
+
+
+def learner_class(model: str) -> type[Learner]:
+    """The learner for a model's name. One class may serve several names."""
+    if model not in LEARNERS:
+        raise FeatureStoreError(f'There is no model "{model}". {suggest(model, LEARNERS)}')
+    return resolve_name(LEARNERS[model])
