@@ -1,0 +1,64 @@
+"""The `cwt` kind: a Morlet scalogram, smoothed and sampled at a low frame rate."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from featurestore.axes import FREQUENCY, Axes
+from featurestore.errors import FeatureStoreError
+from featurestore.transforms.sliding import Transform, Workers
+from featurestore.transforms.spectral import Spectral
+
+LONGEST_FRAME = 2**20
+
+
+class Cwt(Spectral):
+    """fCWT's Morlet scalogram, moving-averaged and resampled."""
+
+    version: ClassVar[int] = 1
+
+    kind: Literal["cwt"] = "cwt"
+    sigma: float = Field(default=2.0, ge=0.5, le=100)
+    """The wavelet's width in cycles. More is sharper in frequency and blunter in time."""
+    bins: int = Field(default=500, ge=1, le=10_000)
+    """The number of rows, evenly spaced from `fmin` up to, but without, `fmax`."""
+    fmin: float = Field(default=1.0, ge=0.01)
+    """The frequency of the lowest row in Hz."""
+    smooth: int = Field(default=100, ge=1, le=100_000)
+    """The length of the moving average in samples."""
+    rate: float = Field(default=100.0, gt=0)
+    """Frames a second. A frame is a whole number of samples, so the true rate can differ."""
+
+    def describe(self) -> dict[str, str]:
+        return self._described("scalogram", "count" if self.power == 1 else "count^2")
+
+    def hop(self, rate: float) -> int:
+        """The length of a frame in samples."""
+        if not 1 <= rate / self.rate <= LONGEST_FRAME:
+            raise FeatureStoreError(
+                f"audio at {rate:.10g} Hz cannot give rate: {self.rate:g} frames a second. "
+                f"Use a rate from {rate / LONGEST_FRAME:.3g} to {rate:.10g}."
+            )
+        return round(rate / self.rate)
+
+    def axes_at(self, rate: float) -> Axes:
+        return _axes(self, rate)
+
+    def frames_at(self, samples: int, rate: float) -> int:
+        return samples // self.hop(rate)
+
+    @classmethod
+    def transform(cls, features: Sequence[Self], rate: float, workers: Workers) -> Transform:
+        from featurestore.transforms.scalogram import scalogram
+
+        return scalogram(features[0], rate, workers)
+
+
+@lru_cache(maxsize=64)
+def _axes(feature: Cwt, rate: float) -> Axes:
+    step = feature.hop(rate) / rate
+    rows = np.linspace(feature.fmin, feature.top(rate), feature.bins, endpoint=False)
+    return Axes(step / 2, step, FREQUENCY, tuple(rows.tolist()), "Hz")

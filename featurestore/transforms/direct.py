@@ -1,0 +1,128 @@
+"""Transforms of samples in memory, as labelled arrays, with no store involved."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+from pydantic import ValidationError
+
+from featurestore.axes import TIME, Axes
+from featurestore.errors import FeatureStoreError
+from featurestore.transforms.cwt import Cwt
+from featurestore.transforms.feature import Feature
+from featurestore.transforms.pipeline import stream
+from featurestore.transforms.stft import Stft
+
+MOST_THREADS = 1024
+
+
+def labelled(values: Any, feature: Feature, axes: Axes, name: str) -> xr.DataArray:
+    """Attaches coordinates and units to a whole recording's `values[time, width]`."""
+    coords = {
+        TIME: (TIME, axes.times(0, len(values)), {"units": "s"}),
+        axes.name: (axes.name, np.array(axes.ticks), {"units": axes.units} if axes.units else {}),
+    }
+    return xr.DataArray(values, coords, (TIME, axes.name), name, feature.describe())
+
+
+def stft(
+    samples: ArrayLike,
+    sample_rate: float,
+    *,
+    window: float,
+    overlap: float = 0.5,
+    bins: int = 500,
+    fmin: float = 0.0,
+    fmax: float | None = None,
+    power: int = 1,
+    scale: str = "log1p",
+    device: str = "auto",
+    threads: int = 1,
+) -> xr.DataArray:
+    """A spectrogram averaged into `bins` equal bands, as float32 (time, frequency).
+
+    `samples` is one channel: floats in ±1, or int16. Times are in seconds and frequencies in Hz.
+    `scale` is `log1p`, `db` or `linear`.
+
+    >>> stft(np.zeros(16000), 16000, window=0.1, bins=80).shape
+    (19, 80)
+    """
+    settings = {"window": window, "overlap": overlap, "bins": bins, "fmin": fmin, "fmax": fmax}
+    feature = _checked(Stft, **settings, power=power, scale=scale)
+    return _compute(feature, samples, sample_rate, device, threads)
+
+
+def cwt(
+    samples: ArrayLike,
+    sample_rate: float,
+    *,
+    sigma: float = 2.0,
+    bins: int = 500,
+    fmin: float = 1.0,
+    fmax: float | None = None,
+    smooth: int = 100,
+    rate: float = 100.0,
+    power: int = 1,
+    scale: str = "log1p",
+    device: str = "auto",
+    threads: int = 1,
+) -> xr.DataArray:
+    """A Morlet scalogram of `bins` rows and `rate` frames a second, as float32 (time, frequency).
+
+    `samples` is one channel: floats in ±1, or int16. `sigma` is in cycles, `smooth` in samples,
+    times in seconds and frequencies in Hz. `scale` is `log1p`, `db` or `linear`.
+
+    >>> cwt(np.zeros(16000), 16000, bins=80).shape
+    (100, 80)
+    """
+    settings = {"sigma": sigma, "bins": bins, "fmin": fmin, "fmax": fmax, "smooth": smooth}
+    feature = _checked(Cwt, **settings, rate=rate, power=power, scale=scale)
+    return _compute(feature, samples, sample_rate, device, threads)
+
+
+def _checked(kind: type[Feature], **settings: Any) -> Feature:
+    try:
+        return kind(**settings)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = "".join(f"{key}={first['input']!r}: " for key in first["loc"])
+        raise FeatureStoreError(where + first["msg"].removeprefix("Value error, ")) from None
+
+
+def _compute(
+    feature: Feature, samples: ArrayLike, rate: float, device: str, threads: int
+) -> xr.DataArray:
+    if not isinstance(rate, Real):
+        raise FeatureStoreError(f"sample_rate must be a number of Hz, not {type(rate).__name__}.")
+    if not isinstance(threads, Integral) or not 1 <= threads <= MOST_THREADS:
+        raise FeatureStoreError(f"threads={threads!r}: use a whole number, 1 to {MOST_THREADS}.")
+    rate = float(rate)
+    axes = feature.axes(rate)
+    audio = _mono(samples)
+    values = np.empty((feature.frames(len(audio), rate), len(axes.ticks)), np.float32)
+    done = 0
+    for _, frames in stream([feature], [audio], rate, device=device, threads=threads):
+        values[done : done + len(frames)] = frames
+        done += len(frames)
+    if not np.isfinite(values).all():
+        raise FeatureStoreError("samples hold NaN, infinite or huge values. Give floats in ±1.")
+    return labelled(values, feature, axes, feature.kind)
+
+
+def _mono(samples: ArrayLike) -> np.ndarray:
+    audio = np.asarray(samples)
+    if audio.ndim != 1:
+        raise FeatureStoreError(
+            f"samples must be one channel, but have shape {audio.shape}. "
+            "Pick one, as in samples[:, 0], or average them."
+        )
+    if audio.dtype == np.int16:
+        return audio * np.float32(2**-15)
+    if audio.dtype.kind != "f":
+        raise FeatureStoreError(
+            f"samples must be floats in ±1 or int16, not {audio.dtype}. "
+            "Divide them by their full scale."
+        )
+    return audio

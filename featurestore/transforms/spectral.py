@@ -1,0 +1,71 @@
+"""The settings that spectrograms and scalograms share, and the scales of their values."""
+
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from featurestore.errors import FeatureStoreError
+from featurestore.transforms.feature import Feature
+
+# log10(1 + x) depends on the unit of x. The published recipe works in 16-bit counts.
+FULL_SCALE = 32768
+DB_FLOOR = 1e-6
+
+
+class Spectral(Feature):
+    """Levels over time and frequency."""
+
+    fmin: float
+    fmax: float | None = Field(default=None, gt=0)
+    """The top of the frequency range in Hz. By default, half the sample rate."""
+    power: int = Field(default=1, ge=1, le=2)
+    """1 averages magnitudes, and 2 their squares."""
+    scale: Literal["log1p", "db", "linear"] = "log1p"
+    """How levels are stored: log10(1 + x), decibels, or as they are."""
+
+    @model_validator(mode="after")
+    def _range_ascends(self) -> Self:
+        if self.fmax is not None and self.fmin >= self.fmax:
+            raise ValueError(f"fmin: {self.fmin:.10g} must be below fmax: {self.fmax:.10g}.")
+        return self
+
+    def identity(self) -> dict[str, Any]:
+        identity = super().identity()
+        if self.sample_rate and self.fmax == self.sample_rate / 2:
+            identity["fmax"] = None
+        return identity
+
+    def top(self, rate: float) -> float:
+        """The top of the frequency range. Raises if the range does not fit under Nyquist."""
+        nyquist = rate / 2
+        limit = f"audio at {rate:.10g} Hz holds nothing above {nyquist:.10g} Hz"
+        if self.fmax and self.fmax > nyquist:
+            raise FeatureStoreError(
+                f"{limit} (Nyquist), but fmax is {self.fmax:.10g}. Use fmax <= {nyquist:.10g}."
+            )
+        if self.fmin >= nyquist:
+            raise FeatureStoreError(
+                f"{limit} (Nyquist), but fmin is {self.fmin:.10g}. Use fmin < {nyquist:.10g}."
+            )
+        return self.fmax or nyquist
+
+    def to_scale(self, levels: np.ndarray) -> np.ndarray:
+        """Puts linear levels on the stored scale, in place. Takes CuPy arrays too."""
+        if self.scale == "log1p":
+            np.log1p(levels, out=levels)
+            levels *= np.float32(1 / np.log(10))
+        elif self.scale == "db":
+            np.log(np.maximum(levels, np.float32(DB_FLOOR), out=levels), out=levels)
+            levels *= np.float32(20 / self.power / np.log(10))
+        return levels
+
+    def to_linear(self, values: np.ndarray) -> np.ndarray:
+        if self.scale == "log1p":
+            return np.expm1(values * np.float32(np.log(10)))
+        return 10 ** (values * (self.power / 20)) if self.scale == "db" else values
+
+    def _described(self, name: str, unit: str) -> dict[str, str]:
+        name = f"{name} {'magnitude' if self.power == 1 else 'power'}"
+        units = {"linear": unit, "log1p": f"log10(1 + {unit})", "db": f"dB re 1 {unit}"}
+        return {"long_name": name, "units": units[self.scale]}
