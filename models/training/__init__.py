@@ -1,0 +1,1 @@
+"""The one training loop, which every network and every loss goes through."""

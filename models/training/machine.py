@@ -1,0 +1,81 @@
+"""What training asks of the machine: memory, repeatable arithmetic and its own random numbers."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+GIB = 1 << 30
+
+# From glibc's malloc.h, each with its default.
+M_TRIM_THRESHOLD, TRIM_DEFAULT = -1, 128 << 10
+M_MMAP_MAX, MMAP_DEFAULT = -4, 65536
+
+
+def memory_for_segments(device: torch.device) -> int:
+    """Bytes that one set of segments may take up on the device."""
+    return torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else GIB
+
+
+def segments_a_pass(network: nn.Module, shapes: list[tuple[int, ...]], device: torch.device) -> int:
+    """How many segments one forward and backward pass may hold.
+
+    It goes by what a trial pass saves for the backward one, and never by what happens to be
+    free, so a repeated run divides its batches in the same way.
+    """
+    weights = {parameter.untyped_storage().data_ptr() for parameter in network.parameters()}
+    saved: dict[int, Tensor] = {}
+
+    def note(tensor: Tensor) -> None:
+        saved[tensor.untyped_storage().data_ptr()] = tensor
+
+    with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda _: None):
+        network.eval()(*[torch.zeros(1, *shape, device=device) for shape in shapes])
+    each = sum(t.untyped_storage().nbytes() for at, t in saved.items() if at not in weights)
+    saved.clear()
+    if device.type == "cuda":
+        return max(1, torch.cuda.get_device_properties(device).total_memory // 4 // max(each, 1))
+    return max(1, 3 * GIB // 2 // max(each, 1))
+
+
+@contextmanager
+def seeded(device: torch.device | str, *key: int) -> Iterator[np.random.Generator]:
+    """Random numbers, PyTorch's too, that depend only on `key` and leave the caller's alone."""
+    rng = np.random.default_rng([part % 2**64 for part in key])
+    device = torch.device(device)
+    on_gpu = device.type == "cuda"
+    with torch.random.fork_rng([device] if on_gpu else [], device_type="cuda"):
+        seed = int(rng.integers(2**63))
+        torch.default_generator.manual_seed(seed)
+        if on_gpu:
+            torch.cuda.manual_seed(seed)
+        yield rng
+
+
+def repeatable(*, exact: bool) -> AbstractContextManager[None]:
+    """Convolutions on a GPU give the same bits each time; `exact` keeps them in full float32."""
+    return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=not exact)
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Keep freed buffers for the next step.
+
+    glibc maps each large buffer afresh, and faulting its pages in takes as long as the arithmetic.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_MMAP_MAX, 0)
+    libc.mallopt(M_TRIM_THRESHOLD, -1)
+    try:
+        yield
+    finally:
+        libc.mallopt(M_MMAP_MAX, MMAP_DEFAULT)
+        libc.mallopt(M_TRIM_THRESHOLD, TRIM_DEFAULT)
+        libc.malloc_trim(0)

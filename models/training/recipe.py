@@ -1,0 +1,51 @@
+"""The settings of one training, with nothing left unset."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Holds every key of `Training`, so `replace(recipe, **training.given())` applies a user's."""
+
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float = 0.0
+    patience: int = 0
+    average: int = 1
+    balance: bool = True
+    augment: bool = True
+    """For the loss to read: the loop itself never alters a batch."""
+    epoch_size: int | None = None
+    """Segments drawn in an epoch, where that is not the number of training segments."""
+    warm_up: float | None = 0.1
+    """The share of updates over which the rate rises, before a cosine fall. None is constant."""
+    decoupled_decay: bool = True
+    """AdamW's weight decay, and not Adam's."""
+    clip: float | None = None
+    """The largest norm that a gradient may have."""
+    half_precision: bool = False
+    """Run the forward pass in bfloat16 on a GPU that has it."""
+
+    def rate(self, done: float) -> float:
+        """The learning rate when a share `done` of the updates has been made."""
+        if self.warm_up is None:
+            return self.learning_rate
+        if done < self.warm_up:
+            return self.learning_rate * done / self.warm_up
+        fallen = (done - self.warm_up) / (1 - self.warm_up)
+        return self.learning_rate * (1 + math.cos(math.pi * fallen)) / 2
+
+    def optimiser(self, network: nn.Module) -> torch.optim.Optimizer:
+        """Adam, over the parameters that are not frozen."""
+        return torch.optim.Adam(
+            [weights for weights in network.parameters() if weights.requires_grad],
+            lr=self.learning_rate,
+            weight_decay=self.weight_decay,
+            decoupled_weight_decay=self.decoupled_decay,
+            fused=True,
+        )
