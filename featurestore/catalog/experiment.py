@@ -64,7 +64,7 @@ class Segment(Settings):
 class Count(Settings):
     """A number of subjects to hold out for testing."""
 
-    where: Where = {}
+    where: Where = Field(default_factory=dict)
     """The subjects to draw from: those with a recording that matches."""
     n: PositiveInt | None = None
     """How many. By default, all of them."""
@@ -87,9 +87,9 @@ class Split(Settings):
     """The test share (0.2 unless the sheet has a test set; 0 for none), or a list of counts."""
     valid: Annotated[float, Field(gt=0, lt=1)] = 0.2
     """The share of the non-test subjects drawn for validation, without `folds`."""
-    train: Where = {}
+    train: Where = Field(default_factory=dict)
     """Train and validate only on matching recordings. Applied after subjects are divided."""
-    test: Where = {}
+    test: Where = Field(default_factory=dict)
     """Test only on matching recordings. Applied after subjects are divided."""
     reuse: str | None = Field(None, alias="from")
     """An earlier run's split.csv. New subjects follow their group, or else train."""
@@ -110,12 +110,12 @@ class Experiment(Settings):
     """Decides the initial weights, the order of batches and the augmentation."""
     preset: Literal["paper"] | None = None
     """The publication's network and training settings, under any that are given."""
-    where: Where = {}
+    where: Where = Field(default_factory=dict)
     """Use only recordings on which every column matches one of its values."""
     split: Split = Field(default_factory=Split)
     balance: bool = False
     """Thin the training segments until classes are equal, instead of weighting the classes."""
-    test_sets: dict[str, AnyOf] = {}
+    test_sets: dict[str, AnyOf] = Field(default_factory=dict)
     """Further scores, each on the test recordings that match any of its filters."""
     training: Training = Field(default_factory=Training)
     pretraining: Pretraining = Field(default_factory=Pretraining)

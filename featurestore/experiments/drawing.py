@@ -1,0 +1,123 @@
+"""Drawing the test set, the validation set and the folds that a sheet leaves open."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from featurestore.catalog.experiment import Count, Split
+from featurestore.errors import FeatureStoreError
+from featurestore.experiments.cohorts import column, select
+from featurestore.experiments.dealing import Unit, deal, interleave
+
+
+def unit_names(table: pd.DataFrame, group: str | None) -> pd.Series:
+    """For each recording, the first of the subjects that its own must stay with."""
+    if group is None:
+        return table["subject"]
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    subjects, groups = pd.factorize(table["subject"])[0], pd.factorize(column(table, group))[0]
+    known = groups >= 0
+    edges = (subjects[known], len(table) + groups[known])
+    graph = coo_array((np.ones(known.sum()), edges), shape=(2 * len(table),) * 2)
+    components = connected_components(graph, directed=False)[1]
+    return table["subject"].groupby(components[subjects]).transform("min")
+
+
+class Drawing:
+    """Draws from some labelled recordings. Nothing outside them can affect it."""
+
+    def __init__(self, table: pd.DataFrame, names: pd.Series, split: Split) -> None:
+        self.table, self.names, self.split = table, names[table.index], split
+        strata = [table["label"], table["cohort"], *(column(table, c) for c in split.stratify)]
+        members: dict[str, dict[str, tuple[str, ...]]] = {}
+        classes: dict[str, set[str]] = {}
+        values = zip(*(stratum.fillna("").tolist() for stratum in strata), strict=True)
+        for name, subject, target, stratum in zip(
+            self.names.tolist(), table["subject"].tolist(), table["target"], values, strict=True
+        ):
+            members.setdefault(name, {}).setdefault(subject, stratum)
+            classes.setdefault(name, set()).add(target)
+        self.units = [
+            Unit(name, tuple(sorted(members[name].values())), frozenset(classes[name]))
+            for name in sorted(members)
+        ]
+
+    def test(self, share: float) -> list[str]:
+        """About this share of the units, leaving enough of each class to train and validate."""
+        needed = self.split.folds or 2
+        parts = deal(self.units, [1 - share, share], [needed, 1], f"{self.split.seed}.test")
+        return [unit.name for unit, part in zip(self.units, parts, strict=True) if part]
+
+    def counted(self, counts: Sequence[Count], matching: Sequence[pd.Series]) -> list[str]:
+        """Units that hold each count of subjects, from the recordings that match its filter."""
+        order = [self.units[i].name for i in interleave(self.units, f"{self.split.seed}.test")]
+        chosen: set[str] = set()
+        for number, (count, match) in enumerate(zip(counts, matching, strict=True), 1):
+            rows = self.table[match[self.table.index]]
+            sizes = rows["subject"].groupby(self.names).nunique().to_dict()
+            wanted, available = count.n or sum(sizes.values()), sum(sizes.values())
+            if not 0 < wanted <= available:
+                raise FeatureStoreError(
+                    f"split.holdout, entry {number}: {available} labelled subjects match, too few"
+                    f" to hold out {count.n or 'any'}. Lower n, or widen its where."
+                )
+            wanted -= sum(sizes.get(name, 0) for name in chosen)
+            for name in order:
+                if name not in chosen and 0 < sizes.get(name, 0) <= wanted:
+                    chosen.add(name)
+                    wanted -= sizes[name]
+            if wanted > 0:  # Only whole groups are left, and the smallest overshoots least.
+                rest = [name for name in order if name in sizes and name not in chosen]
+                chosen.add(min(rest, key=sizes.__getitem__))
+        return sorted(chosen)
+
+    def valid(self) -> list[str]:
+        """The validation units."""
+        self.require(2, "to both train and validate")
+        shares = [1 - self.split.valid, self.split.valid]
+        parts = deal(self.units, shares, [1, 1], f"{self.split.seed}.valid")
+        return [unit.name for unit, part in zip(self.units, parts, strict=True) if part]
+
+    def folds(self, count: int) -> dict[str, int]:
+        """Each unit's fold, from 1."""
+        self.require(count, f"for folds: {count}")
+        parts = deal(self.units, [1 / count] * count, [1] * count, f"{self.split.seed}.folds")
+        return {unit.name: int(part) + 1 for unit, part in zip(self.units, parts, strict=True)}
+
+    def require(self, needed: int, purpose: str) -> None:
+        sizes = self.names.groupby(self.table["target"]).nunique()
+        if len(sizes) and sizes.min() < needed:
+            kind = f"group(s) by {self.split.group}" if self.split.group else "subject(s)"
+            remedy = "Use fewer folds" if self.split.folds else "Leave that class out with where"
+            raise FeatureStoreError(
+                f'Class "{sizes.idxmin()}" has {sizes.min()} {kind} outside the test set, too few'
+                f" {purpose}: it needs {needed}. {remedy}, hold out fewer, or add subjects."
+            )
+
+
+def draw_test(
+    table: pd.DataFrame, pool: pd.Series, names: pd.Series, split: Split
+) -> tuple[pd.Series, list[str]]:
+    """Which recordings become test recordings, drawing from `pool`; and notes for the user."""
+    drawing = Drawing(table[pool], names, split)
+    if not isinstance(split.holdout, tuple):
+        drawn = names.isin(drawing.test(split.holdout or 0.2))
+        if not drawn.any():
+            drawing.require(split.folds or 2, "to train, validate and test")
+            raise FeatureStoreError(
+                f"{table['subject'][pool].nunique()} subjects are too few to spare any for testing."
+                " Add subjects, use fewer folds, or set split.holdout: 0."
+            )
+        return drawn, []
+    matching = [select(table, count.where) for count in split.holdout]
+    drawn = names.isin(drawing.counted(split.holdout, matching))
+    sizes = [table["subject"][drawn & pool & match].nunique() for match in matching]
+    return drawn, [
+        f"split.holdout, entry {number}: {size} subjects are held out, not {count.n}, because"
+        " groups stay whole or entries overlap."
+        for number, (count, size) in enumerate(zip(split.holdout, sizes, strict=True), 1)
+        if count.n and size != count.n
+    ]

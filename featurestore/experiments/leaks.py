@@ -1,0 +1,46 @@
+"""What must never be on two sides of a split."""
+
+import pandas as pd
+
+from featurestore.errors import listing
+from featurestore.experiments.cohorts import column
+
+
+def find_leaks(table: pd.DataFrame, group: str | None) -> list[str]:
+    """A message for each kind of thing that straddles two sides, or two folds."""
+    part = table["side"]
+    if "fold" in table:
+        part = part.where(table["fold"] == 0, "fold " + table["fold"].astype(str))
+
+    def straddling(values: pd.Series) -> tuple[list[str], str]:
+        counts = part.groupby(values).nunique()
+        found = list(counts.index[counts > 1])
+        return found, " and ".join(sorted(set(part[values.isin(found[:1])])))
+
+    leaks = []
+    subjects, sides = straddling(table["subject"])
+    if subjects:
+        leaks.append(
+            f'Leak: subject "{subjects[0]}" is in both {sides}{_likewise(subjects)}.'
+            " Keep each subject on one side, or remove columns.split to have a split drawn."
+        )
+    groups, sides = straddling(column(table, group)) if group else ([], "")
+    if groups:
+        leaks.append(
+            f'Leak: {group} "{groups[0]}" is in both {sides}{_likewise(groups)}.'
+            " Keep each on one side, or have a new split drawn."
+        )
+    digests, sides = straddling(table["digest"])
+    if digests:
+        copies = table[table["digest"] == digests[0]]
+        names = listing(copies["dataset"] + "/" + copies["recording"], 3)
+        more = f" ({len(digests) - 1} more recordings have such copies)" if digests[1:] else ""
+        leaks.append(
+            f"Leak: {names} are identical audio, in both {sides}{more}."
+            " Remove or exclude the copies, or correct their subjects."
+        )
+    return leaks
+
+
+def _likewise(names: list[str]) -> str:
+    return f" (likewise {listing(names[1:], 3)})" if names[1:] else ""

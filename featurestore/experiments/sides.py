@@ -1,0 +1,122 @@
+"""The segments on each side of an experiment's split."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from featurestore.catalog.experiment import Normalize
+from featurestore.errors import FeatureStoreError, suggest
+from featurestore.experiments.division import Division, divide
+from featurestore.experiments.splitfile import SIDES, UNUSED
+from featurestore.reading.segments import Segments
+from featurestore.reading.tracks import durations, stored_track
+
+if TYPE_CHECKING:
+    from featurestore.store import FeatureStore
+
+
+class Sides:
+    """Cuts a division's recordings. Building one refuses leaks and mismatched axes."""
+
+    def __init__(self, division: Division) -> None:
+        division.refuse_leaks()
+        self.division, self.experiment = division, division.experiment
+        self.table = division.table[division.table["split"] != UNUSED]
+        if self.table.empty:
+            raise FeatureStoreError("No recording passes split.train or split.test. Widen them.")
+        places = [
+            (division.views[dataset], recording)
+            for dataset, recording in zip(
+                self.table["dataset"], self.table["recording"], strict=True
+            )
+        ]
+        self.durations = durations(places)
+        self.tracks = {
+            name: stored_track(places, name, self.experiment.segment.length)
+            for name in self.experiment.features
+        }
+        self.normalize: Normalize = self.experiment.segment.normalize or "minmax"
+
+    def labelled(self, side: str, fold: int = 1) -> Segments:
+        """The segments that a fold's model is trained, validated or tested on."""
+        segments = self._cut(self.division.rows(side, fold) & self._has_label, side)
+        if side == "test":
+            return segments
+        segments = self._capped(segments)
+        sizes = np.bincount(segments.labels, minlength=len(segments.classes))
+        if not sizes.all():
+            raise FeatureStoreError(self._lack(segments.classes[sizes.argmin()], side, fold))
+        if side == "train" and self.experiment.balance and len(sizes):
+            return thinned(segments, segments.labels, sizes.min())
+        return segments
+
+    def unlabelled(self, fold: int = 1) -> Segments:
+        """The segments without a label that a fold's model may learn from."""
+        return self._capped(self._cut(self.division.rows("train", fold) & ~self._has_label))
+
+    @property
+    def _has_label(self) -> pd.Series:
+        return self.division.table["label"].notna() & bool(self.division.classes)
+
+    def _cut(self, rows: pd.Series, side: str = "train") -> Segments:
+        picked = np.flatnonzero(rows[self.table.index])
+        recordings = self.table.iloc[picked]
+        tracks = {
+            name: replace(track, sources=[track.sources[index] for index in picked])
+            for name, track in self.tracks.items()
+        }
+        return Segments.cut(
+            recordings,
+            self.durations[picked],
+            tracks,
+            self.experiment.test_segment if side == "test" else self.experiment.segment,
+            normalize=self.normalize,
+            classes=self.division.classes,
+            labels=pd.Index(self.division.classes).get_indexer(recordings["target"]),
+        )
+
+    def _capped(self, segments: Segments) -> Segments:
+        most = self.experiment.segment.per_subject
+        return thinned(segments, segments.subjects, most) if most else segments
+
+    def _lack(self, name: str, side: str, fold: int) -> str:
+        where = f"The {side} side" + (f" of fold {fold}" if self.experiment.split.folds else "")
+        if (self.division.table["target"][self.division.rows(side, fold)] == name).any():
+            return (
+                f'{where} has no segment of class "{name}": its recordings are too short.'
+                " Lower segment.length or segment.start, or set segment.short: pad."
+            )
+        return (
+            f'{where} has no subject of class "{name}".'
+            " Move one there in the sheet, use fewer folds, or add subjects."
+        )
+
+
+def thinned(segments: Segments, groups: np.ndarray, most: int) -> Segments:
+    """At most so many segments of each group, evenly spaced through it."""
+    order = np.argsort(groups, kind="stable")
+    counts = np.bincount(groups)
+    sizes = counts[groups[order]]
+    ranks = np.arange(len(order)) - (np.cumsum(counts) - counts)[groups[order]]
+    # A segment is kept when it takes the running quota past a half.
+    kept = (2 * (ranks + 1) * most + sizes) // (2 * sizes) > (2 * ranks * most + sizes) // (
+        2 * sizes
+    )
+    return segments.take(np.sort(order[kept]))
+
+
+def segments_for(store: "FeatureStore", experiment: str, side: str, fold: int = 1) -> Segments:
+    """One side of a catalog's experiment."""
+    if side not in SIDES:
+        raise FeatureStoreError(f'There is no side "{side}". {suggest(side, SIDES)}')
+    division = divide(store, store.catalog.experiment(experiment))
+    if fold not in division.folds:
+        raise FeatureStoreError(
+            f"{experiment} has no fold {fold}. Choose from 1 to {len(division.folds)}."
+        )
+    sides = Sides(division)
+    if not division.classes and side == "train":
+        return sides.unlabelled()
+    return sides.labelled(side, fold)
