@@ -1,5 +1,6 @@
 """The kinds of feature. Importing them loads no numerical library but NumPy."""
 
+from featurestore.transforms.biomarkers import Biomarkers
 from featurestore.transforms.cwt import Cwt
 from featurestore.transforms.feature import Feature
 from featurestore.transforms.stft import Stft
@@ -11,4 +12,5 @@ KINDS: dict[str, type[Feature]] = {
     "stft": Stft,
     "cwt": Cwt,
     "waveform": Waveform,
+    "biomarkers": Biomarkers,
 }

@@ -1,0 +1,116 @@
+"""Trains a classical model on the mean and spread of each measure in a segment."""
+
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import StandardScaler
+
+from featurestore.errors import FeatureStoreError
+from featurestore.reading.segments import Segments
+from models.classical.methods import METHODS, Arrays
+from models.evaluation.decisions import best_threshold
+from models.learner import Learner, Lesson, Problem
+
+WEIGHTS = "weights.safetensors"
+VALUES_AT_ONCE = 2**21
+ROWS_AT_ONCE = 1024
+
+
+class ClassicalLearner(Learner):
+    """Any of `METHODS`, after imputation and scaling that are fitted on training subjects."""
+
+    normalize = "none"
+
+    def __init__(self, problem: Problem, device: str = "auto") -> None:
+        super().__init__(problem, device)
+        model = problem.experiment.model
+        for name, (_, width) in problem.shapes.items():
+            if problem.axes[name].name == "channel" and width == 1:
+                raise FeatureStoreError(
+                    f"model: {model} cannot learn from the raw samples in {name}."
+                    " Give it a feature of kind: biomarkers."
+                )
+        self._method = METHODS[model]
+        self._arrays: Arrays = {}
+
+    def fit(self, lesson: Lesson) -> None:
+        method, experiment = self._method, self.problem.experiment
+        train = _thinned(lesson.train, method.most_segments)
+        if len(train) < len(lesson.train):
+            self.notes.append(
+                f"{experiment.model} was fitted on {len(train):,} evenly spaced segments of the"
+                f" {len(lesson.train):,} for training."
+            )
+        if experiment.training.given():
+            self.notes.append(f"The training: block has no effect on {experiment.model}.")
+        summaries = summarise(train)
+        imputer = SimpleImputer(strategy="median", keep_empty_features=True)
+        scaler = StandardScaler().fit(imputer.fit_transform(summaries))
+        self._arrays = {"fill": imputer.statistics_, "centre": scaler.mean_, "scale": scaler.scale_}
+        x, valid = self._scaled(summaries), self._scaled(summarise(lesson.valid))
+
+        best = -1.0
+        for done, choice in enumerate(method.choices):
+            lesson.progress(done, len(method.choices), f"{method.setting} {choice:g}")
+            arrays = method.fit(x, train.labels, choice, experiment.seed)
+            _, score = best_threshold(self._apply(arrays, valid), lesson.valid.labels)
+            if score > best:
+                best, chosen = score, choice
+                self._arrays |= arrays
+        lesson.progress(len(method.choices), len(method.choices), "fitted")
+        self.notes.append(
+            f"The validation subjects chose {method.setting} = {chosen:g} for {experiment.model},"
+            f" from {', '.join(f'{choice:g}' for choice in method.choices)}."
+        )
+
+    def probabilities(self, segments: Segments) -> np.ndarray:
+        if not len(segments):
+            return np.empty((0, len(self.problem.classes)))
+        return self._apply(self._arrays, self._scaled(summarise(segments)))
+
+    def save(self, folder: Path) -> None:
+        arrays = {name: np.ascontiguousarray(array) for name, array in self._arrays.items()}
+        save_file(arrays, folder / WEIGHTS)
+
+    def load(self, folder: Path) -> None:
+        self._arrays = load_file(folder / WEIGHTS)
+
+    def _scaled(self, summaries: np.ndarray) -> np.ndarray:
+        filled = np.where(np.isnan(summaries), self._arrays["fill"], summaries)
+        return (filled - self._arrays["centre"]) / self._arrays["scale"]
+
+    def _apply(self, arrays: Arrays, x: np.ndarray) -> np.ndarray:
+        blocks = np.split(x, range(ROWS_AT_ONCE, len(x), ROWS_AT_ONCE))
+        return np.concatenate([self._method.probabilities(arrays, block) for block in blocks])
+
+
+def summarise(segments: Segments) -> np.ndarray:
+    """float64[segment, statistic]: each column's mean and deviation, and the share missing.
+
+    Missing values are skipped, and a column that has only those gives NaN.
+    """
+    size = max(1, VALUES_AT_ONCE // sum(time * width for time, width in segments.shapes.values()))
+    rows = []
+    for indices in np.split(np.arange(len(segments)), range(size, len(segments), size)):
+        statistics = []
+        for values in segments.batch(indices).values():
+            present = np.ma.masked_invalid(values.astype(float))
+            statistics += [present.mean(axis=1).filled(np.nan), present.std(axis=1).filled(np.nan)]
+            statistics.append(np.isnan(values).mean(axis=(1, 2))[:, None])
+        rows.append(np.hstack(statistics))
+    return np.concatenate(rows)
+
+
+def _thinned(segments: Segments, most: int) -> Segments:
+    """At most this many segments, evenly spaced within each class."""
+    if len(segments) <= most:
+        return segments
+    classes = np.unique(segments.labels)
+    kept = []
+    for label in classes:
+        members = np.flatnonzero(segments.labels == label)
+        count = min(len(members), max(1, most // len(classes)))
+        kept.append(members[np.linspace(0, len(members) - 1, count).round().astype(int)])
+    return segments.take(np.sort(np.concatenate(kept)))
