@@ -1,8 +1,8 @@
 """The calls of one simulated pup.
 
-A call is a run of short notes along one pitch contour. The groups share everything but the
-gap between notes, and the contour waits during a gap, so a window longer than a call sees the
-same frequencies and the same energy in both.
+A call is a run of short notes along one pitch contour. An "ASD" pup pauses after every note.
+A "WT" pup sings its notes in pairs, and pauses twice as long after each pair. The contour waits
+during a pause, so a window as long as a call sees the same frequencies, energy and length in both.
 """
 
 from collections.abc import Iterator
@@ -10,8 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-NOTE_GAP = {"WT": 0.0, "ASD": 0.014}
-"""Typical seconds of silence between the notes of a call, by group."""
+GROUPS = ("WT", "ASD")
 
 _RAMP = 0.0005  # seconds over which a note fades in and out
 _TOP = 0.47  # of the sample rate: no partial goes higher, so none aliases
@@ -21,6 +20,7 @@ _TOP = 0.47  # of the sample rate: no partial goes higher, so none aliases
 class Voice:
     """What sets one pup apart. Pitch is in cycles a sample, so that it scales with the rate."""
 
+    staccato: bool
     pitch: float
     amplitude: float
     overtone: float
@@ -33,13 +33,14 @@ class Voice:
     @classmethod
     def draw(cls, rng: np.random.Generator, group: str) -> "Voice":
         return cls(
+            staccato=group == "ASD",
             pitch=0.215 * rng.lognormal(0, 0.06),
             amplitude=0.06 * rng.lognormal(0, 0.25),
             overtone=rng.uniform(0.05, 0.3),
             jumps=rng.uniform(0.15, 0.5),
-            notes=rng.uniform(3.5, 6.0),
-            note_seconds=0.010 * rng.lognormal(0, 0.1),
-            gap_seconds=NOTE_GAP[group] * rng.lognormal(0, 0.12),
+            notes=rng.uniform(4.5, 7.0),
+            note_seconds=0.008 * rng.lognormal(0, 0.1),
+            gap_seconds=0.009 * rng.lognormal(0, 0.12),
             call_period=0.23 * rng.lognormal(0, 0.1),
         )
 
@@ -78,6 +79,9 @@ def _call(voice: Voice, rng: np.random.Generator, sample_rate: int) -> np.ndarra
     sound *= voice.amplitude * rng.lognormal(0, 0.25) * (1 - 0.5 * progress**2)
 
     gap = round(voice.gap_seconds * rng.uniform(0.85, 1.15) * sample_rate)
-    spaced = np.zeros((notes, size + gap), np.float32)
-    spaced[:, :size] = sound
-    return spaced.ravel()
+    order = np.arange(notes)
+    pauses = order if voice.staccato else order // 2 * 2
+    spaced = np.zeros(notes * (size + gap) - gap, np.float32)
+    for note, start in zip(sound, order * size + pauses * gap, strict=True):
+        spaced[start : start + size] = note
+    return spaced

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from featurestore.errors import FeatureStoreError
-from featurestore.simulate.calls import NOTE_GAP
+from featurestore.simulate.calls import GROUPS
 from featurestore.simulate.recording import pup_blocks
 
 
@@ -65,7 +65,7 @@ def _sheet(subjects: int, ages: Sequence[str]) -> list[dict[str, str]]:
             {
                 "path": f"{mouse}_{age}.wav" if len(ages) > 1 else f"{mouse}.wav",
                 "mouse": mouse,
-                "genotype": list(NOTE_GAP)[number % 2],
+                "genotype": GROUPS[number % 2],
                 "sex": "MFM"[number // 2 % 3],
                 "litter": f"L{number // litter_size + 1:02}",
                 "age": age,

@@ -8,7 +8,7 @@ import numpy as np
 
 from featurestore.errors import FeatureStoreError, suggest
 from featurestore.simulate.cage import Background, scratches
-from featurestore.simulate.calls import NOTE_GAP, Voice, calls
+from featurestore.simulate.calls import GROUPS, Voice, calls
 
 _BLOCK = 2**18
 _LOWEST_RATE = 4000
@@ -24,8 +24,8 @@ def pup_blocks(
     take: int = 0,
 ) -> Iterator[np.ndarray]:
     """The samples of `pup`, a block at a time, in the same memory for any length."""
-    if group not in NOTE_GAP:
-        raise FeatureStoreError(f'No simulated group "{group}". {suggest(str(group), NOTE_GAP)}')
+    if group not in GROUPS:
+        raise FeatureStoreError(f'No simulated group "{group}". {suggest(str(group), GROUPS)}')
     if not 0 <= seconds < np.inf or sample_rate < _LOWEST_RATE or min(seed, take) < 0:
         raise FeatureStoreError(
             f"Cannot simulate {seconds} s at {sample_rate} Hz with seed {seed} and take {take}. "
@@ -54,7 +54,7 @@ def pup(
 ) -> np.ndarray:
     """A simulated pup in its cage, as float32 samples within ±1.
 
-    `group` is "WT", whose notes run together, or "ASD", whose notes are about 14 ms apart. The
+    `group` is "WT", whose 8 ms notes come in pairs, or "ASD", whose notes come singly. The
     difference is invented, and says nothing about real mice. `seed` and `subject` fix the
     individual's voice, and `take` picks one of its recordings. Calls lie near 65 kHz at the
     default rate. Another rate scales their frequencies and keeps their timing.

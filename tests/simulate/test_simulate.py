@@ -44,13 +44,13 @@ def test_groups_differ_in_fine_timing_and_not_in_level_or_spectrum():
     wild, model = (pup(20, group=group, sample_rate=16000) for group in ("WT", "ASD"))
 
     def onsets(samples):
-        loud = samples.reshape(-1, 64).std(axis=1) > 0.01
+        loud = samples.reshape(-1, 40).std(axis=1) > 0.01
         return np.sum(loud[1:] & ~loud[:-1])
 
     def bands(samples):
         return (np.abs(np.fft.rfft(samples)[1:]) ** 2).reshape(16, -1).sum(axis=1)
 
-    assert onsets(model) > 3 * onsets(wild)
+    assert onsets(model) > 1.5 * onsets(wild)
     assert np.abs(10 * np.log10(bands(wild) / bands(model))).max() < 0.5
 
 
