@@ -1,0 +1,33 @@
+"""What every report shares: escaped templates, and figures that live inside the page."""
+
+from base64 import b64encode
+from io import BytesIO
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+import featurestore
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def data_uri(figure: "Figure") -> str:
+    """A figure as the `src` of an image."""
+    buffer = BytesIO()
+    figure.savefig(buffer, format="png", dpi=130)
+    return "data:image/png;base64," + b64encode(buffer.getvalue()).decode()
+
+
+def write_page(path: Path, template: Path, **values: Any) -> None:
+    """Render a template, which may extend `base.html` and import `scores.html`."""
+    environment = Environment(
+        loader=FileSystemLoader([template.parent, Path(__file__).parent / "templates"]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template(template.name)
+    path.write_text(page.render(version=featurestore.__version__, **values), encoding="utf-8")

@@ -1,0 +1,1 @@
+"""Training runs: their folders, their training, and their use on new recordings."""

@@ -1,0 +1,123 @@
+"""A run's folder, which holds a whole run or none, and where an unfinished one waits."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from featurestore.errors import FeatureStoreError, listing
+
+RECORD, METRICS, MODEL = "run.json", "metrics.json", "model"
+CONTENTS = (
+    MODEL,
+    "split.csv",
+    "predictions.csv",
+    "subjects.csv",
+    "history.json",
+    "embeddings.zarr",
+    "report.html",
+    RECORD,
+    METRICS,  # Last in and first out: a run is finished when it has this.
+)
+
+
+def write_json(value: Any, path: Path) -> None:
+    path.write_text(json.dumps(value, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError):
+        raise FeatureStoreError(f"{path} is missing or damaged. Restore it, or retrain.") from None
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def finished(self) -> bool:
+        return (self.path / METRICS).is_file() and (self.path / RECORD).is_file()
+
+    @property
+    def unfinished(self) -> Path:
+        """Where checkpoints and results gather until the run is whole."""
+        return self.path / "unfinished"
+
+    def model(self, fold: int) -> Path:
+        return self.path / MODEL / f"fold-{fold}"
+
+    def finished_as(self) -> str | None:
+        """The fingerprint of the finished run, if there is one."""
+        return read_json(self.path / RECORD).get("fingerprint") if self.finished else None
+
+    def begun_as(self) -> str | None:
+        """The fingerprint of the unfinished run, if there is one."""
+        mark = self.unfinished / "fingerprint"
+        return mark.read_text() if mark.is_file() else None
+
+    @contextmanager
+    def claimed(self, fingerprint: str, overwrite: bool) -> Iterator["RunFolder"]:
+        """A folder to fill, as it was left if the same run was interrupted.
+
+        Its contents replace this folder's once the block ends without an error.
+        """
+        if not overwrite:
+            self._refuse_to_replace()
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.path / ".lock", timeout=0).acquire()
+        except Timeout:
+            raise FeatureStoreError(
+                f"Another process is training into {self.path}. Wait, or choose another --out."
+            ) from None
+        except OSError as error:
+            raise FeatureStoreError(
+                f"Cannot write a run to {self.path}: {error.strerror}. Choose another --out."
+            ) from None
+        with lock:
+            if self.begun_as() != fingerprint:
+                remove(self.unfinished)
+                self.unfinished.mkdir()
+                (self.unfinished / "fingerprint").write_text(fingerprint)
+            yield RunFolder(self.unfinished)
+            self._publish()
+
+    def _refuse_to_replace(self) -> None:
+        if self.finished:
+            raise FeatureStoreError(
+                f"{self.path} holds a run with other settings or data."
+                " Choose another --out, or replace it with --overwrite."
+            )
+        present = [name for name in CONTENTS if (self.path / name).exists()]
+        if self.unfinished.exists() and any(self.unfinished.iterdir()):
+            present.append(self.unfinished.name)
+        if present and self.begun_as() is None:
+            raise FeatureStoreError(
+                f"{self.path} already holds {listing(present)}."
+                " Choose another --out, or replace them with --overwrite."
+            )
+
+    def _publish(self) -> None:
+        for name in reversed(CONTENTS):
+            remove(self.path / name)
+        for name in CONTENTS:
+            made = self.unfinished / name
+            if name == MODEL:  # Copied, so that a kill at this point loses no training.
+                shutil.copytree(made, self.path / name)
+            elif made.exists():
+                made.rename(self.path / name)
+        remove(self.unfinished)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,97 @@
+"""A run's features, computed in memory for a recording that is in no store."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from featurestore.audio.file import AudioFile
+from featurestore.axes import FREQUENCY, Axes
+from featurestore.errors import AudioError, FeatureStoreError
+from featurestore.reading.tracks import alike
+from featurestore.transforms import KINDS, Feature
+from featurestore.transforms.pipeline import stream
+from models.runs.record import Record
+
+
+@dataclass(frozen=True)
+class Computed:
+    """One feature of one recording, read as a stored one is."""
+
+    values: np.ndarray
+    axes: Axes
+
+    @property
+    def frames(self) -> int:
+        return len(self.values)
+
+    def read(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        return self.values[start:stop].copy()
+
+
+@dataclass(frozen=True)
+class Heard:
+    duration: float
+    features: dict[str, Computed]
+    resampled: bool
+    """Whether it had to be brought to a rate that the run was trained on."""
+
+
+class Listener:
+    """Refuses, when built, a run whose transforms this installation would compute differently."""
+
+    def __init__(self, record: Record, device: str, threads: int) -> None:
+        self.record, self.device, self.threads = record, device, threads
+        self.rates = sorted(
+            {rate for audio in record.audio.values() for rate in audio.sample_rates}
+        )
+        self.features: dict[str, Feature] = {}
+        for name, stored in record.features.items():
+            kind = KINDS.get(stored.settings["kind"])
+            if kind is None or kind.version != stored.version:
+                raise FeatureStoreError(
+                    f"{name}: the run used version {stored.version} of {stored.settings['kind']},"
+                    f" and this featurestore has {f'version {kind.version}' if kind else 'none'}."
+                    f" Retrain, or install featurestore {record.featurestore}."
+                )
+            self.features[name] = kind.model_validate(stored.settings)
+
+    def hear(self, audio: AudioFile) -> Heard:
+        info = audio.probe()
+        features = [self._suited(name, info.sample_rate) for name in self.features]
+        axes = [feature.axes(info.sample_rate) for feature in features]
+        values = [
+            np.empty((feature.frames(info.samples, info.sample_rate), len(own.ticks)), np.float32)
+            for feature, own in zip(features, axes, strict=True)
+        ]
+        filled = [0] * len(features)
+        options = {"device": self.device, "threads": self.threads}
+        for index, frames in stream(features, audio.blocks(), info.sample_rate, **options):
+            values[index][filled[index] : filled[index] + len(frames)] = frames
+            filled[index] += len(frames)
+        computed = {
+            name: Computed(array[:count], own)
+            for name, array, count, own in zip(self.features, values, filled, axes, strict=True)
+        }
+        return Heard(info.duration, computed, features != list(self.features.values()))
+
+    def _suited(self, name: str, rate: float) -> Feature:
+        """The feature's settings that give the run's axes from audio at this rate."""
+        feature, axes = self.features[name], self.record.features[name].axes
+        if rate not in self.rates:
+            needed = min(feature.sample_rate or np.inf, self.rates[0])
+            if axes.name == FREQUENCY:
+                needed = min(needed, 2 * (getattr(feature, "fmax", None) or np.inf))
+            if rate < needed:
+                raise AudioError(
+                    f"its sample rate of {rate:g} Hz cannot give the frequencies of {name}, which"
+                    f" reach {needed / 2:g} Hz. Use audio recorded at {needed:g} Hz or more."
+                )
+            if feature.sample_rate is None:
+                nearest = min(self.rates, key=lambda known: abs(known - rate))
+                feature = feature.model_copy(update={"sample_rate": round(nearest)})
+        if not alike(feature.axes(rate), axes):
+            raise AudioError(
+                f"at {rate:g} Hz, {name} has other axes than the run's."
+                f" Use audio at {self.rates[0]:g} Hz."
+            )
+        return feature

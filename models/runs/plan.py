@@ -1,0 +1,159 @@
+"""Everything about a run that is settled, and checked, before any training."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+import featurestore
+from featurestore.catalog.experiment import Experiment
+from featurestore.errors import FeatureStoreError, listing
+from featurestore.experiments.cohorts import select
+from featurestore.experiments.division import Division, divide
+from featurestore.experiments.exposure import Exposure
+from featurestore.experiments.sides import Sides
+from featurestore.reading.segments import Segments
+from models.learner import Lesson, Progress
+from models.runs.identity import fingerprint
+from models.runs.record import AudioRecord, FeatureRecord, Record
+
+if TYPE_CHECKING:
+    from featurestore.store import FeatureStore
+
+
+@dataclass(frozen=True)
+class Plan:
+    division: Division
+    sides: Sides
+    record: Record
+    test: Segments
+    test_sets: dict[str, np.ndarray]
+    """Masks over the test segments."""
+    counts: dict[str, dict[str, int]]
+    """Subjects, recordings and segments on each side, for the first fold."""
+    notes: list[str]
+    catalog_folder: Path
+
+    def lesson(self, fold: int, scratch: Path, progress: Progress) -> Lesson:
+        division, table = self.division, self.division.table
+        return Lesson(
+            train=self.sides.labelled("train", fold),
+            valid=self.sides.labelled("valid", fold),
+            unlabelled=self.sides.unlabelled(fold),
+            seen=Exposure.of(table[division.rows("train", fold)]),
+            validating=Exposure.of(table[division.rows("valid", fold)]),
+            held_out=Exposure.of(table[table["side"] == "test"]),
+            scratch=scratch,
+            catalog_folder=self.catalog_folder,
+            progress=progress,
+        )
+
+
+def plan(store: "FeatureStore", name: str, experiment: Experiment, device: str) -> Plan:
+    """Raises for any fault that can be seen without training."""
+    division = divide(store, experiment)
+    sides = Sides(division)
+    record = _record(store, name, sides)
+    learner = record.learner(device)
+    record.normalize = sides.normalize = experiment.segment.normalize or learner.normalize
+    if not division.classes and (learner.needs_labels or not len(sides.unlabelled())):
+        raise FeatureStoreError(
+            f"{listing(experiment.datasets)} has no labelled recording to train on."
+            " Set columns.label, or put {label} in the pattern."
+        )
+    test = sides.labelled("test")
+    by_fold = [
+        {side: _counts(sides.labelled(side, fold)) for side in ("train", "valid")}
+        for fold in division.folds
+    ]
+    counts = by_fold[0] | {"test": _counts(test), "unlabelled": _counts(sides.unlabelled())}
+    test_sets = _test_sets(division, test)
+    notes = [*division.notes, *_notes(division, counts, test_sets)]
+    return Plan(division, sides, record, test, test_sets, counts, notes, store.catalog.folder)
+
+
+def _record(store: "FeatureStore", name: str, sides: Sides) -> Record:
+    experiment, views = sides.experiment, sides.division.views
+    used = {dataset: rows["recording"] for dataset, rows in sides.table.groupby("dataset")}
+    features = {}
+    for feature, track in sides.tracks.items():
+        stored = views[next(iter(used))].feature(feature)
+        features[feature] = FeatureRecord(
+            settings=stored.settings.model_dump(mode="json"),
+            version=stored.version,
+            key=stored.key,
+            frames=track.frames,
+            axes=track.axes,
+        )
+    return Record(
+        featurestore=featurestore.__version__,
+        name=name,
+        fingerprint=fingerprint(store, experiment, sides.division),
+        settings=experiment.model_dump(mode="json", exclude_unset=True, exclude={"sweep"}),
+        all_settings=experiment.model_dump(mode="json", exclude={"sweep"}),
+        normalize=sides.normalize,
+        classes=sides.division.classes,
+        folds=len(sides.division.folds),
+        features=features,
+        audio={
+            dataset: AudioRecord(
+                channel=store.catalog.dataset(dataset).channel,
+                true_rate=store.catalog.dataset(dataset).true_rate,
+                sample_rates=sorted({views[dataset].audio[id].sample_rate for id in recordings}),
+            )
+            for dataset, recordings in used.items()
+        },
+    )
+
+
+def _counts(segments: Segments) -> dict[str, int]:
+    return {
+        "subjects": len(np.unique(segments.subjects)),
+        "recordings": len(np.unique(segments.owners)),
+        "segments": len(segments),
+        **segments.short,
+    }
+
+
+def _test_sets(division: Division, test: Segments) -> dict[str, np.ndarray]:
+    places = pd.MultiIndex.from_frame(division.table[["dataset", "recording"]])
+    rows = places.get_indexer(pd.MultiIndex.from_frame(test.recordings[["dataset", "recording"]]))
+    masks = {}
+    for name, filters in division.experiment.test_sets.items():
+        passing = np.zeros(len(places), bool)
+        for where in filters:
+            passing |= select(division.table, where).to_numpy()
+        masks[name] = passing[rows[test.owners]]
+    return masks
+
+
+def _notes(
+    division: Division, counts: dict[str, dict[str, int]], test_sets: dict[str, np.ndarray]
+) -> list[str]:
+    table, segment = division.table, division.experiment.segment
+    padded, left_out = (
+        sum(side[key] for side in counts.values()) for key in ("padded", "left_out")
+    )
+    tested = set(table["target"][table["split"] == "test"].dropna())
+    unlabelled = int(table["label"].isna().sum())
+    scored = bool(division.classes)
+    notes = {
+        f"{padded:,} recordings are shorter than a segment of {segment.length:g} s."
+        " Each is padded, by repeating it, to fill one.": padded,
+        f"{left_out:,} recordings are too short for a segment, and are left out.": left_out,
+        f"{unlabelled:,} recordings have no label, and are not scored.": scored and unlabelled,
+        "There are no labels, so the model is only pre-trained, and has no scores.": not scored,
+        "There are no labelled test recordings, so the only scores are on the validation subjects."
+        " Set split.holdout to draw a test set.": scored and not tested,
+        f"No test subject is of class {listing(sorted(set(division.classes) - tested))}.": (
+            scored and tested and set(division.classes) - tested
+        ),
+        f"No training subject is of class {listing(sorted(tested - set(division.classes)))},"
+        " so its test segments all count as wrong.": scored and tested - set(division.classes),
+    }
+    empty = [name for name, mask in test_sets.items() if not mask.any()]
+    return [note for note, applies in notes.items() if applies] + [
+        f'No test recording is in the test set "{name}".' for name in empty
+    ]

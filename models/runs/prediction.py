@@ -1,0 +1,183 @@
+"""Scoring new recordings with a finished run."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from loky import cpu_count
+
+from featurestore.audio.file import AudioFile
+from featurestore.audio.folder import find_audio
+from featurestore.errors import AudioError, FeatureStoreError
+from featurestore.reading.segments import Segments, Track
+from featurestore.transforms.device import resolve_device
+from models.evaluation.predictions import Predictions
+from models.learner import Progress
+from models.runs.folder import RunFolder
+from models.runs.listening import Heard, Listener
+from models.runs.record import Record
+
+BATCH_BYTES = 64 * 2**20
+"""Short recordings gather until their features take this much, and are then scored together."""
+
+
+@dataclass
+class Scored:
+    """What a run makes of some recordings."""
+
+    classes: tuple[str, ...]
+    threshold: float | None
+    recordings: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """A row a recording: the majority class of its segments, and their mean probability."""
+    segments: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """A row a segment, as in a run's predictions.csv."""
+    embeddings: np.ndarray | None = None
+    """A row a segment, if they were asked for."""
+    failed: list[dict[str, str]] = field(default_factory=list)
+    """The `recording` and `reason` of each that could not be scored."""
+    notes: list[str] = field(default_factory=list)
+
+    def submission(self) -> str:
+        """The challenge's line: 0 or 1 for each recording, in sorted file-name order."""
+        if len(self.classes) != 2:
+            raise FeatureStoreError("A submission needs a run of two classes. Set positive.")
+        if self.failed:
+            raise FeatureStoreError("No submission is written, since it would lack recordings.")
+        answers = sorted(
+            (Path(path).name, path, predicted)
+            for path, predicted in self.recordings[["recording", "predicted"]].to_numpy()
+        )
+        as_named = set(self.classes) == {"0", "1"}
+        return ",".join(p if as_named else str(self.classes.index(p)) for *_, p in answers) + "\n"
+
+
+def predict(
+    run: str | Path,
+    audio: Sequence[str | Path],
+    *,
+    device: str = "auto",
+    channel: int | str | None = None,
+    true_rate: float | None = None,
+    embeddings: bool = False,
+    progress: Progress | None = None,
+) -> Scored:
+    """Score audio files, and those in folders, with the run's own feature settings.
+
+    `channel` and `true_rate` are by default those of the datasets that it was trained on.
+    """
+    folder = RunFolder(Path(run))
+    record = Record.read(folder.path)
+    if not (record.classes or embeddings):
+        raise FeatureStoreError(
+            f"{run} was only pre-trained. Ask for --embeddings, or fine-tune it."
+        )
+    paths = _files(audio)
+    listener = Listener(record, resolve_device(device), cpu_count())
+    learners = [record.learner(device, folder.model(fold + 1)) for fold in range(record.folds)]
+    scored = Scored(record.classes, record.threshold)
+    reading = _reading(record, channel, true_rate, scored.notes)
+    rows, probabilities, vectors = [], [], []
+    for segments in _batches(listener, paths, reading, scored, progress):
+        rows.append(segments.table)
+        if record.classes:
+            each = [np.asarray(learner.probabilities(segments), float) for learner in learners]
+            probabilities.append(np.mean(each, axis=0))
+        if embeddings:
+            if (embedded := learners[0].embeddings(segments)) is None:
+                raise FeatureStoreError(
+                    f"{record.problem.experiment.model} has no embeddings. Leave out --embeddings."
+                )
+            vectors.append(embedded)
+    if rows:
+        scored.segments = pd.concat(rows, ignore_index=True)[["recording", "start"]]
+    if vectors:
+        scored.embeddings = np.concatenate(vectors)
+    if probabilities:
+        answers = Predictions(
+            scored.segments, np.concatenate(probabilities), record.classes, record.threshold
+        )
+        files, names = pd.factorize(scored.segments["recording"])
+        pooled = answers.answers(*answers.pooled(files))
+        scored.segments = answers.segment_table(["recording", "start"])
+        scored.recordings = pd.DataFrame(
+            {"recording": names, **pooled, "segments": np.bincount(files)}
+        )
+    return scored
+
+
+def _files(audio: Sequence[str | Path]) -> list[str]:
+    paths = []
+    for path in map(Path, audio):
+        if not path.exists():
+            raise FeatureStoreError(f"There is no file or folder {path}. Check the path.")
+        found = [path / name for name in sorted(find_audio(str(path)))] if path.is_dir() else [path]
+        if not found:
+            raise FeatureStoreError(f"There is no audio under {path}. Check the path.")
+        paths += map(str, found)
+    return list(dict.fromkeys(paths))
+
+
+def _reading(
+    record: Record, channel: int | str | None, true_rate: float | None, notes: list[str]
+) -> tuple[int | str | None, float | None]:
+    channels = {audio.channel for audio in record.audio.values()}
+    rates = {audio.true_rate for audio in record.audio.values()}
+    if channel is None and len(channels) == 1:
+        channel = channels.pop()
+    if true_rate is None:
+        if len(rates) > 1:
+            raise FeatureStoreError(
+                "The run's datasets state different true rates. Give this audio's: --true-rate HZ."
+            )
+        if true_rate := rates.pop():
+            notes.append(f"The audio's true rate is taken as {true_rate:g} Hz, as in training.")
+    return channel, true_rate
+
+
+def _batches(
+    listener: Listener,
+    paths: Sequence[str],
+    reading: tuple[int | str | None, float | None],
+    scored: Scored,
+    progress: Progress | None,
+) -> Iterator[Segments]:
+    waiting: dict[str, Heard] = {}
+    size = resampled = 0
+    for done, path in enumerate(paths, 1):
+        try:
+            heard = waiting[path] = listener.hear(AudioFile(path, *reading))
+            size += sum(feature.values.nbytes for feature in heard.features.values())
+            resampled += heard.resampled
+        except AudioError as error:
+            scored.failed.append({"recording": path, "reason": str(error)})
+        if waiting and (size > BATCH_BYTES or done == len(paths)):
+            segments = _cut(listener.record, waiting)
+            for path in np.delete(np.array(list(waiting), object), segments.owners):
+                reason = "it is too short to give a segment. Use a longer recording."
+                scored.failed.append({"recording": path, "reason": reason})
+            if len(segments):
+                yield segments
+            waiting, size = {}, 0
+        if progress:
+            progress(done, len(paths), "")
+    if resampled:
+        scored.notes.append(
+            f"{resampled:,} recordings were resampled to a rate that the run was trained on."
+            " Other equipment can shift a model's answers."
+        )
+
+
+def _cut(record: Record, heard: dict[str, Heard]) -> Segments:
+    return Segments.cut(
+        pd.DataFrame({"recording": list(heard), "subject": list(heard)}),
+        np.array([each.duration for each in heard.values()]),
+        {
+            name: Track([each.features[name] for each in heard.values()], own.axes, own.frames)
+            for name, own in record.features.items()
+        },
+        record.problem.experiment.test_segment.model_copy(update={"short": "pad"}),
+        normalize=record.normalize,
+        classes=record.classes,
+    )
