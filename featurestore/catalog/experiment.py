@@ -15,20 +15,13 @@ from pydantic import (
 
 from featurestore.catalog.pretraining import Pretraining
 from featurestore.catalog.training import Training
+from featurestore.labels.filters import Texts, Where, as_tuple
 from featurestore.settings import Settings
 
 Normalize = Literal["minmax", "standard", "none"]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-
-
-def _listed(given: Any) -> Any:
-    return given if isinstance(given, list | tuple) else [given]
-
-
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
-Where = dict[str, Names]
 AnyOf = Annotated[
-    tuple[Where, ...], BeforeValidator(_listed, json_schema_input_type=Where | list[Where])
+    tuple[Where, ...], BeforeValidator(as_tuple, json_schema_input_type=Where | list[Where])
 ]
 
 
@@ -77,7 +70,7 @@ class Split(Settings):
 
     group: str | None = None
     """A column, such as litter, whose members stay on one side."""
-    stratify: Names = ()
+    stratify: Texts = ()
     """Columns to spread evenly over the sides, as the label always is."""
     folds: Annotated[int, Field(ge=2, le=1000)] | None = None
     """Train this many models, each validated on a different part of the non-test subjects."""
@@ -98,9 +91,9 @@ class Split(Settings):
 class Experiment(Settings):
     """One model, trained and judged on one choice of recordings and features."""
 
-    dataset: Names = Field(min_length=1)
+    dataset: Texts = Field(min_length=1)
     """A dataset, or a list of them for several cohorts."""
-    features: Names = Field(min_length=1)
+    features: Texts = Field(min_length=1)
     """The features that the model reads."""
     segment: Segment
     model: str = "2xconv_fc"

@@ -8,7 +8,7 @@ import pandas as pd
 
 from featurestore.catalog.experiment import Experiment
 from featurestore.errors import FeatureStoreError, suggest
-from featurestore.labels.filters import matches
+from featurestore.labels import filters
 
 if TYPE_CHECKING:
     from featurestore.reading.view import DatasetView
@@ -33,9 +33,11 @@ def gather(store: "FeatureStore", experiment: Experiment) -> Cohorts:
     table = pd.concat([_cohort(view) for view in views.values()], ignore_index=True)
     if len(views) > 1:
         table["subject"] = table["subject_key"]
+    strays = _strays(table, experiment)
     table = table[select(table, experiment.where)].reset_index(drop=True)
     if table.empty:
-        raise FeatureStoreError("No recording passes the experiment's where. Widen it.")
+        remedy = strays[0] if strays else "Widen it."
+        raise FeatureStoreError(f"No recording passes the experiment's where. {remedy}")
     present = set(table["dataset"].unique())
     notes = [f"No recording of {name} passes where." for name in views if name not in present]
     notes += [
@@ -44,19 +46,31 @@ def gather(store: "FeatureStore", experiment: Experiment) -> Cohorts:
         for name, view in views.items()
         if name in present and not view.has_subjects
     ]
-    return Cohorts(table, views, tuple(notes))
+    return Cohorts(table, views, (*strays, *notes))
 
 
 def column(table: pd.DataFrame, name: str) -> pd.Series:
     """The column that a user means by this name."""
-    if name not in table:
-        raise FeatureStoreError(f'There is no column "{name}". {suggest(name, table.columns)}')
-    return table[_as_kept(table, name)]
+    return filters.column(table, _as_kept(table, name))
 
 
 def select(table: pd.DataFrame, where: Mapping[str, Any]) -> pd.Series:
     """Which rows pass a user's filter."""
-    return matches(table, {_as_kept(table, name): values for name, values in where.items()})
+    return filters.matches(table, {_as_kept(table, name): values for name, values in where.items()})
+
+
+def _strays(table: pd.DataFrame, experiment: Experiment) -> list[str]:
+    """A sentence for each filter value that no recording has, which is likely a slip."""
+    given = [experiment.where, experiment.split.train, experiment.split.test]
+    given += [where for each in experiment.test_sets.values() for where in each]
+    return [
+        f'No recording has {name} "{value}". '
+        + suggest(value, column(table, name).dropna().astype(str).unique())
+        for where in given
+        for name, values in where.items()
+        for value in values
+        if not select(table, {name: value}).any()
+    ]
 
 
 def _as_kept(table: pd.DataFrame, name: str) -> str:

@@ -12,6 +12,7 @@ from featurestore.experiments.cohorts import gather, select
 from featurestore.experiments.drawing import Drawing, draw_test, unit_names
 from featurestore.experiments.leaks import find_leaks
 from featurestore.experiments.splitfile import UNUSED, read_split
+from featurestore.text import counted
 
 if TYPE_CHECKING:
     from featurestore.reading.view import DatasetView
@@ -62,7 +63,9 @@ def divide(store: "FeatureStore", experiment: Experiment) -> Division:
         reused, fold = read_split(store.catalog.folder / split.reuse, table)
         stated = reused.fillna(stated.where(stated == "test"))
         if new := table["subject"][reused.isna()].nunique():
-            notes.append(f"{new} subjects are new since {split.reuse}, and move no other.")
+            notes.append(
+                f"{counted(new, 'subject')} joined since {split.reuse}, and moved no other."
+            )
     for together in (table["subject"], names):
         stated = stated.fillna(stated.groupby(together).transform("first"))
     side = stated.fillna("train").astype(str)

@@ -9,6 +9,7 @@ from featurestore.catalog.experiment import Count, Split
 from featurestore.errors import FeatureStoreError
 from featurestore.experiments.cohorts import column, select
 from featurestore.experiments.dealing import Unit, deal, interleave
+from featurestore.text import counted
 
 
 def unit_names(table: pd.DataFrame, group: str | None) -> pd.Series:
@@ -51,7 +52,7 @@ class Drawing:
         parts = deal(self.units, [1 - share, share], [needed, 1], f"{self.split.seed}.test")
         return [unit.name for unit, part in zip(self.units, parts, strict=True) if part]
 
-    def counted(self, counts: Sequence[Count], matching: Sequence[pd.Series]) -> list[str]:
+    def by_counts(self, counts: Sequence[Count], matching: Sequence[pd.Series]) -> list[str]:
         """Units that hold each count of subjects, from the recordings that match its filter."""
         order = [self.units[i].name for i in interleave(self.units, f"{self.split.seed}.test")]
         chosen: set[str] = set()
@@ -90,10 +91,12 @@ class Drawing:
     def require(self, needed: int, purpose: str) -> None:
         sizes = self.names.groupby(self.table["target"]).nunique()
         if len(sizes) and sizes.min() < needed:
-            kind = f"group(s) by {self.split.group}" if self.split.group else "subject(s)"
+            few = counted(
+                sizes.min(), f"{self.split.group} group" if self.split.group else "subject"
+            )
             remedy = "Use fewer folds" if self.split.folds else "Leave that class out with where"
             raise FeatureStoreError(
-                f'Class "{sizes.idxmin()}" has {sizes.min()} {kind} outside the test set, too few'
+                f'Class "{sizes.idxmin()}" has {few} outside the test set, too few'
                 f" {purpose}: it needs {needed}. {remedy}, hold out fewer, or add subjects."
             )
 
@@ -113,7 +116,7 @@ def draw_test(
             )
         return drawn, []
     matching = [select(table, count.where) for count in split.holdout]
-    drawn = names.isin(drawing.counted(split.holdout, matching))
+    drawn = names.isin(drawing.by_counts(split.holdout, matching))
     sizes = [table["subject"][drawn & pool & match].nunique() for match in matching]
     return drawn, [
         f"split.holdout, entry {number}: {size} subjects are held out, not {count.n}, because"

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from featurestore.labels.filters import matches
 from pydantic import ValidationError
 
 from featurestore.axes import Axes
 from featurestore.catalog.experiment import Segment
 from featurestore.errors import FeatureStoreError
+from featurestore.labels.filters import as_tuple, matches
 from featurestore.reading.segments import Segments, Track
 
 if TYPE_CHECKING:
@@ -77,8 +77,8 @@ def dataset_segments(
         fault = error.errors()[0]
         place = ".".join(["segments", *map(str, fault["loc"])])
         raise FeatureStoreError(f"{place}: {fault['msg'].removeprefix('Value error, ')}") from None
-    names = [features] if isinstance(features, str) else features
-    table = view.table[matches(view.table, where or {})]
+    names = as_tuple(features)
+    table = view.table[matches(view.table, where)]
     if table.empty or not names:
         raise FeatureStoreError(
             f"{view.name}: there is nothing to cut. Name a feature, and a filter that matches."

@@ -65,7 +65,9 @@ class Listener:
         ]
         filled = [0] * len(features)
         options = {"device": self.device, "threads": self.threads}
-        for index, frames in stream(features, audio.blocks(), info.sample_rate, **options):
+        for index, frames in stream(
+            features, audio.blocks(info.stamp), info.sample_rate, **options
+        ):
             values[index][filled[index] : filled[index] + len(frames)] = frames
             filled[index] += len(frames)
         computed = {

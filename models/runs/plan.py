@@ -15,6 +15,7 @@ from featurestore.experiments.division import Division, divide
 from featurestore.experiments.exposure import Exposure
 from featurestore.experiments.sides import Sides
 from featurestore.reading.segments import Segments
+from featurestore.text import counted
 from models.learner import Lesson, Progress
 from models.runs.identity import fingerprint
 from models.runs.record import AudioRecord, FeatureRecord, Record
@@ -140,10 +141,10 @@ def _notes(
     unlabelled = int(table["label"].isna().sum())
     scored = bool(division.classes)
     notes = {
-        f"{padded:,} recordings are shorter than a segment of {segment.length:g} s."
-        " Each is padded, by repeating it, to fill one.": padded,
-        f"{left_out:,} recordings are too short for a segment, and are left out.": left_out,
-        f"{unlabelled:,} recordings have no label, and are not scored.": scored and unlabelled,
+        f"Padded by repetition to fill a segment of {segment.length:g} s:"
+        f" {counted(padded, 'short recording')}.": padded,
+        f"Left out as too short for a segment: {counted(left_out, 'recording')}.": left_out,
+        f"Not scored: {counted(unlabelled, 'recording')} without a label.": scored and unlabelled,
         "There are no labels, so the model is only pre-trained, and has no scores.": not scored,
         "There are no labelled test recordings, so the only scores are on the validation subjects."
         " Set split.holdout to draw a test set.": scored and not tested,

@@ -12,6 +12,7 @@ from featurestore.audio.file import AudioFile
 from featurestore.audio.folder import find_audio
 from featurestore.errors import AudioError, FeatureStoreError
 from featurestore.reading.segments import Segments, Track
+from featurestore.text import counted
 from featurestore.transforms.device import resolve_device
 from models.evaluation.predictions import Predictions
 from models.learner import Progress
@@ -164,7 +165,7 @@ def _batches(
             progress(done, len(paths), "")
     if resampled:
         scored.notes.append(
-            f"{resampled:,} recordings were resampled to a rate that the run was trained on."
+            f"Resampled to a rate that the run was trained on: {counted(resampled, 'recording')}."
             " Other equipment can shift a model's answers."
         )
 
