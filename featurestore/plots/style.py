@@ -1,0 +1,45 @@
+"""The look that every figure shares."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BytesIO
+from typing import Any
+from warnings import catch_warnings
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+"""Okabe and Ito's palette, which colour-blind readers can tell apart."""
+DASHES = ("-", "--", "-.", ":")
+
+_STYLE: Any = {
+    # Seven colours and four dashes repeat only after 28 lines.
+    "axes.prop_cycle": mpl.cycler(color=COLOURS * len(DASHES), linestyle=DASHES * len(COLOURS)),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 10,
+    "axes.formatter.useoffset": False,
+    "figure.dpi": 130,
+    "font.size": 9,
+    "image.cmap": "viridis",
+    "legend.frameon": False,
+    # Names come from users, and a pair of dollar signs in one is not a formula.
+    "text.parse_math": False,
+    "text.usetex": False,
+}
+
+
+@contextmanager
+def figure(width: float, height: float) -> Iterator[Figure]:
+    """A figure of this many inches that needs no display. Draw and save it inside the block."""
+    missing_glyphs = catch_warnings(action="ignore", category=UserWarning)
+    with mpl.rc_context(_STYLE), missing_glyphs:
+        yield Figure((width, height), layout="constrained")
+
+
+def png(picture: Figure) -> bytes:
+    """The figure as a PNG file's contents."""
+    file = BytesIO()
+    picture.savefig(file, format="png")
+    return file.getvalue()
