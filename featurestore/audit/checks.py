@@ -1,0 +1,58 @@
+"""Runs every check of the audit on one experiment."""
+
+from typing import TYPE_CHECKING
+
+from featurestore.audit.confounds import confounds
+from featurestore.audit.finding import Finding
+from featurestore.audit.leaks import copies, straddlers
+from featurestore.audit.quality import faults, few_subjects
+from featurestore.audit.surveys import Progress, surveys_of
+from featurestore.audit.suspects import acoustic_suspects, column_suspects, file_suspects
+from featurestore.catalog.experiment import Experiment
+from featurestore.errors import FeatureStoreError
+from featurestore.experiments.cohorts import gather
+from featurestore.experiments.division import divide
+
+if TYPE_CHECKING:
+    from featurestore.store import FeatureStore
+
+
+def audit(
+    store: "FeatureStore", experiment: str | Experiment, *, progress: Progress | None = None
+) -> list[Finding]:
+    """Leaks, then confounds, then matters of quality, in an experiment whose datasets are built.
+
+    The first audit reads each recording once, and keeps a small summary in the store.
+    """
+    if isinstance(experiment, str):
+        experiment = store.catalog.experiment(experiment)
+    try:
+        division = divide(store, experiment)
+        table, views, undivided = division.table, division.views, []
+    except FeatureStoreError as error:
+        cohorts = gather(store, experiment)
+        table, views = cohorts.table, cohorts.views
+        table = table.assign(side=table["split"].fillna("train"), fold=0, target=table["label"])
+        found = "The subjects cannot be divided, so only the sheet's own split was checked."
+        undivided = [Finding("quality", "split", found, "Training would stop here:", str(error))]
+
+    places = list(zip(table["dataset"], table["recording"], strict=True))
+    audio = [views[dataset].audio[recording] for dataset, recording in places]
+    names = [f"{dataset}/{id}" if len(views) > 1 else id for dataset, id in places]
+    surveys, limits = surveys_of(store, views, places, experiment.features, progress)
+
+    datasets = [store.catalog.dataset(name) for name in views]
+    roles = {name for dataset in datasets for name in dataset.columns.given().values()}
+    suspects = [
+        *acoustic_suspects(surveys),
+        *file_suspects(audio),
+        *column_suspects(table, roles | {experiment.split.group}),
+    ]
+    return [
+        *straddlers(table, experiment.split.group),
+        *copies(table, names, surveys),
+        *confounds(table, suspects),
+        *faults(names, audio, surveys),
+        *(undivided or few_subjects(table)),
+        *limits,
+    ]

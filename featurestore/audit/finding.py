@@ -1,0 +1,22 @@
+"""One thing that the audit has to say."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Literal["leak", "confound", "quality"]
+    check: str
+    """A short, stable name for what was examined, such as `quiet frames`."""
+    found: str
+    evidence: str
+    advice: str
+    message: str = field(init=False)
+    """What was found, the evidence and what to do, in that order."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "message", f"{self.found} {self.evidence} {self.advice}")
+
+    def as_json(self) -> dict[str, str]:
+        return asdict(self)

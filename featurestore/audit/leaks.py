@@ -1,0 +1,113 @@
+"""Finds what two sides of a split, or two subjects, have in common and should not."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from featurestore.audit.finding import Finding
+from featurestore.audit.fingerprint import find_copies
+from featurestore.audit.survey import Survey
+from featurestore.errors import listing
+from featurestore.experiments.cohorts import column
+from featurestore.text import counted
+
+KINSHIP = re.compile(
+    r"(litter|family|dam|sire|mother|father|household|sibling|sibship|twin|clutch|brood)"
+    r"s?[ _.-]?(id|no|nr|number|code|name|pair)?",
+    re.IGNORECASE,
+)
+"""Names of columns whose members resemble each other, whether or not the split says so."""
+
+
+def straddlers(table: pd.DataFrame, group: str | None) -> Iterator[Finding]:
+    """Subjects, and groups of related subjects, that are in two parts of the split."""
+    parts = _parts(table)
+    related = [name for name in table if KINSHIP.fullmatch(name)]
+    for name in dict.fromkeys(["subject", *filter(None, [group]), *related]):
+        values = column(table, name)
+        binding = name in ("subject", group)
+        # Two labs' "litter 1" are not related.
+        if not binding and table["dataset"].nunique() > 1:
+            values = table["dataset"] + "/" + values
+        pairs = pd.DataFrame({"value": values, "part": parts}).dropna().drop_duplicates()
+        shared = pairs[pairs.duplicated("value", keep=False)].sort_values(["value", "part"])
+        if shared.empty:
+            continue
+        where = shared.groupby("value")["part"].agg(" and ".join)
+        yield Finding(
+            "leak",
+            "subject" if name == "subject" else "group",
+            f"The split divides {len(where):,} of the {values.nunique():,} values of {name}, so the"
+            " model is scored on "
+            + ("subjects" if name == "subject" else "relatives of subjects")
+            + " that it trained on.",
+            listing((f'"{value}" is in {sides}' for value, sides in where.items()), 3) + ".",
+            "Training stops until each is on one side: correct the sheet's split, or remove"
+            " columns.split to have one drawn."
+            if binding
+            else f"Set split: {{group: {name}}}, and keep each whole in any split of your own.",
+        )
+
+
+def copies(
+    table: pd.DataFrame, names: Sequence[str], surveys: Sequence[Survey]
+) -> Iterator[Finding]:
+    """Identical and altered copies of a recording, under two subjects or in two parts."""
+    parts, subjects = _parts(table).to_numpy(), table["subject"].to_numpy()
+    files = pd.factorize(table["digest"])[0]
+    firsts = np.unique(files, return_index=True)[1]
+    matches = find_copies([surveys[row].fingerprint for row in firsts]) if surveys else []
+    ends = np.array([match[:2] for match in matches], int).reshape(-1, 2).T
+    graph = coo_array((np.ones(len(matches)), tuple(ends)), (len(firsts), len(firsts)))
+    sounds = connected_components(graph, directed=False)[1][files]
+
+    def leaking(sets: np.ndarray) -> list[np.ndarray]:
+        repeated = np.flatnonzero(np.bincount(sets)[sets] > 1)
+        members = pd.Series(repeated).groupby(sets[repeated]).indices.values()
+        every = (repeated[positions] for positions in members)
+        found = [
+            rows for rows in every if len({*zip(subjects[rows], parts[rows], strict=True)}) > 1
+        ]
+        return sorted(found, key=lambda rows: len(set(parts[rows])) == 1)
+
+    def examples(sets: list[np.ndarray]) -> str:
+        def one(rows: np.ndarray) -> str:
+            said = [f"{names[row]} (subject {subjects[row]}, {parts[row]})" for row in rows[:4]]
+            return " = ".join(said) + (f" and {len(rows) - 4:,} more" if rows[4:].size else "")
+
+        return "; ".join(map(one, sets[:5])) + (f"; and {len(sets) - 5:,} more" if sets[5:] else "")
+
+    def where(sets: list[np.ndarray]) -> str:
+        across = sum(len(set(parts[rows])) > 1 for rows in sets)
+        return f"{counted(len(sets), 'case')}, {across or 'none'} of them across the split"
+
+    remedy = "Remove or exclude the copies, or correct their subjects."
+    if identical := leaking(files):
+        stops = len(set(parts[identical[0]])) > 1
+        yield Finding(
+            "leak",
+            "identical audio",
+            f"Identical audio is filed under different subjects or sides: {where(identical)}.",
+            f"These files have the same bytes: {examples(identical)}.",
+            remedy + " Training stops until then." * stops,
+        )
+    if altered := [rows for rows in leaking(sounds) if len(set(files[rows])) > 1]:
+        concerned = set(files[np.concatenate(altered)])
+        least = min(match.agreement for match in matches if match.first in concerned)
+        yield Finding(
+            "leak",
+            "altered copy",
+            "A re-encoded, rescaled or trimmed copy of a recording is filed under another subject"
+            f" or side: {where(altered)}.",
+            f"Their fingerprints agree in {least:.0%} of bits or more, where unrelated audio gives"
+            f" 50%: {examples(altered)}.",
+            remedy,
+        )
+
+
+def _parts(table: pd.DataFrame) -> pd.Series:
+    return table["side"].where(table["fold"] == 0, "fold " + table["fold"].astype(str))

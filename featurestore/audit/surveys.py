@@ -1,0 +1,146 @@
+"""Finds a survey for every recording: kept from before, from the audio, or from a feature."""
+
+import io
+import json
+import zipfile
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xxhash
+from loky import cpu_count
+
+from featurestore.audit.finding import Finding
+from featurestore.audit.listening import survey_feature, survey_samples
+from featurestore.audit.survey import STEP, Survey
+from featurestore.axes import FREQUENCY
+from featurestore.errors import AudioError
+from featurestore.text import counted
+
+if TYPE_CHECKING:
+    from featurestore.reading.view import DatasetView
+    from featurestore.store import FeatureStore
+
+Progress = Callable[[int, int, str], object]
+VERSION = 1
+"""Raised by any change to what a survey holds."""
+
+
+def surveys_of(
+    store: "FeatureStore",
+    views: Mapping[str, "DatasetView"],
+    places: Sequence[tuple[str, str]],
+    features: Sequence[str],
+    progress: Progress | None,
+) -> tuple[list[Survey], list[Finding]]:
+    """A survey for each (dataset, recording), or none at all, and what limits the audit."""
+    heard = {
+        name: _from_audio(store, view, [id for dataset, id in places if dataset == name], progress)
+        for name, view in views.items()
+    }
+    keys = [(dataset, views[dataset].audio[id].key) for dataset, id in places]
+    missing = sum(key not in heard[dataset] for dataset, key in keys)
+    if not missing:
+        return [heard[dataset][key] for dataset, key in keys], []
+
+    # Surveys of two origins would differ, and look like a confound. All come from one feature.
+    name = _best_feature(views[places[0][0]], places[0][1], features)
+    surveys = [
+        survey_feature(views[dataset].entry(name, id), views[dataset].feature(name).settings)
+        for dataset, id in places
+        if name
+    ]
+    evidence = (
+        f"It used the cached feature {name}, which can hide clipping and altered copies, and in"
+        " which a long frame is never free of calls."
+        if name
+        else "No cached feature can stand in, so only file facts and the sheet were checked."
+    )
+    found = (
+        f"The audit is limited: the audio of {counted(missing, 'recording')} is gone or changed."
+    )
+    advice = "Audit once with the audio in place. Later audits will not need it."
+    return surveys, [Finding("quality", "audio gone", found, evidence, advice)]
+
+
+def _best_feature(view: "DatasetView", recording: str, features: Sequence[str]) -> str | None:
+    """A waveform, or else the spectrum with enough bands whose frames are nearest a survey's."""
+    ranks = {}
+    for name in features:
+        axes = view.entry(name, recording).axes
+        if view.feature(name).settings.kind == "waveform":
+            return name
+        if axes.name == FREQUENCY:
+            ranks[name] = (len(axes.ticks) < 24, abs(np.log(axes.step / STEP)))
+    return min(ranks, key=ranks.__getitem__, default=None)
+
+
+def _from_audio(
+    store: "FeatureStore", view: "DatasetView", recordings: Sequence[str], progress: Progress | None
+) -> dict[str, Survey]:
+    """Surveys by audio key, as far as they are kept or the audio is there."""
+    owner = f"{store.catalog.path.name}/{view.name}".encode(errors="replace")
+    file = f"audit/{xxhash.xxh3_64_hexdigest(owner)}.v{VERSION}.npz"
+    kept: dict[str, Survey] = {}
+    with suppress(OSError, zipfile.BadZipFile, ValueError, KeyError, EOFError):
+        kept = _unpacked(store.folder.read(file))
+    wanted = {view.audio[id].key: id for id in recordings if view.audio[id].key not in kept}
+    if not wanted or not store.audio_present(view.name):
+        return kept
+
+    def listen(recording: str) -> Survey | None:
+        info = view.audio[recording]
+        audio = store.audio_file(view.name, recording)
+        with suppress(AudioError, OSError):
+            # A copied or touched file has a new stamp, and may still hold the same bytes.
+            now = info if audio.folder.stamp(audio.name) == info.stamp else audio.probe()
+            if now.key == info.key:
+                return survey_samples(audio.blocks(now.stamp), info.sample_rate)
+        return None
+
+    pool = ThreadPoolExecutor(min(cpu_count(), 8))
+    try:
+        surveyed = zip(wanted, pool.map(listen, wanted.values()), strict=True)
+        for done, (key, survey) in enumerate(surveyed, 1):
+            if survey:
+                kept[key] = survey
+            if progress:
+                progress(done, len(wanted), "audit")
+    finally:
+        pool.shutdown(cancel_futures=True)
+    if not kept.keys().isdisjoint(wanted):
+        current = {info.key for info in view.audio.values()}
+        with suppress(OSError):  # A store that can only be read can still be audited.
+            store.folder.replace(file, _packed({k: v for k, v in kept.items() if k in current}))
+    return kept
+
+
+def _packed(surveys: Mapping[str, Survey]) -> bytes:
+    """One file for a dataset, since thousands of small ones would be slow to open."""
+    index = {key: [len(s.frequencies), s.fingerprint.shape, s[4:]] for key, s in surveys.items()}
+    file = io.BytesIO()
+    np.savez(
+        file,
+        index=np.frombuffer(json.dumps(index).encode(), np.uint8),
+        spectra=np.concatenate([np.stack(s[:3]) for s in surveys.values()], axis=1),
+        fingerprints=np.concatenate([s.fingerprint.ravel() for s in surveys.values()]),
+    )
+    return file.getvalue()
+
+
+def _unpacked(content: bytes) -> dict[str, Survey]:
+    """Reading checks the archive's checksums."""
+    with np.load(io.BytesIO(content)) as file:
+        index, spectra, bits = (
+            json.loads(bytes(file["index"])),
+            file["spectra"],
+            file["fingerprints"],
+        )
+    surveys = {}
+    for key, (width, (frames, octaves), numbers) in index.items():
+        (frequencies, quiet, mean), spectra = spectra[:, :width], spectra[:, width:]
+        own, bits = bits[: frames * octaves].reshape(frames, octaves), bits[frames * octaves :]
+        surveys[key] = Survey(frequencies, quiet, mean, own, *numbers)
+    return surveys
