@@ -4,14 +4,10 @@ from pkgutil import resolve_name
 
 from featurestore.errors import FeatureStoreError, suggest
 from models.learner import Learner
+from models.networks import NETWORKS
 
 LEARNERS = {
-    "2xconv_fc": "models.cnn:CnnLearner",
-    "3xconv_fc": "models.cnn:CnnLearner",
-    "3xconv_2xfc": "models.cnn:CnnLearner",
-    "4xconv_2xfc": "models.cnn:CnnLearner",
-    "swin_conv": "models.cnn:CnnLearner",
-    "2x2xconv_att": "models.cnn:CnnLearner",
+    **dict.fromkeys(NETWORKS, "models.cnn:CnnLearner"),
     "tfc": "models.contrastive.learner:ContrastiveLearner",
     "svm": "models.classical.learner:ClassicalLearner",
     "logistic_regression": "models.classical.learner:ClassicalLearner",

@@ -9,11 +9,28 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from featurestore.errors import FeatureStoreError, suggest
+from featurestore.transforms.device import DEVICES
+
 GIB = 1 << 30
 
 # From glibc's malloc.h, each with its default.
 M_TRIM_THRESHOLD, TRIM_DEFAULT = -1, 128 << 10
 M_MMAP_MAX, MMAP_DEFAULT = -4, 65536
+
+
+def torch_device(device: str) -> str:
+    """`cpu` or `cuda`. `auto` takes the GPU if PyTorch can use one."""
+    if device not in DEVICES:
+        raise FeatureStoreError(f'unknown device "{device}". {suggest(device, DEVICES)}')
+    if device != "cpu" and torch.cuda.is_available():
+        return "cuda"
+    if device == "cuda":
+        raise FeatureStoreError(
+            f'device "cuda" is not available: PyTorch {torch.__version__} finds no NVIDIA GPU.'
+            ' Install a CUDA build of PyTorch, or use device "cpu".'
+        )
+    return "cpu"
 
 
 def memory_for_segments(device: torch.device) -> int:
@@ -39,7 +56,7 @@ def segments_a_pass(network: nn.Module, shapes: list[tuple[int, ...]], device: t
     saved.clear()
     if device.type == "cuda":
         return max(1, torch.cuda.get_device_properties(device).total_memory // 4 // max(each, 1))
-    return max(1, 3 * GIB // 2 // max(each, 1))
+    return max(1, 5 * GIB // 2 // max(each, 1))
 
 
 @contextmanager

@@ -1,0 +1,126 @@
+"""The learner behind every network that reads spectrograms."""
+
+from functools import cached_property
+from pathlib import Path
+from pkgutil import resolve_name
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from featurestore.errors import FeatureStoreError
+from featurestore.reading.segments import Segments
+from models.learner import Learner, Lesson, Problem
+from models.networks import NETWORKS
+from models.training.augmentation import altered
+from models.training.checkpoints import Weights, read_weights, write_weights
+from models.training.committee import mean_probabilities, members, validation
+from models.training.feed import Batch, Feed
+from models.training.inference import outputs
+from models.training.loop import Trainer
+from models.training.machine import reusing_memory, seeded, segments_a_pass, torch_device
+from models.training.schedules import recipe_for
+
+WEIGHTS = "weights.safetensors"
+FEWEST_FOR_BATCH_NORM = 4
+VALUES_A_BATCH = {"cpu": 1 << 18, "cuda": 1 << 23}
+
+
+class CnnLearner(Learner):
+    """Its probabilities are the mean over the checkpoints that did best on validation."""
+
+    def __init__(self, problem: Problem, device: str = "auto") -> None:
+        super().__init__(problem, torch_device(device))
+        self.paper = problem.experiment.preset == "paper"
+        self.shapes = list(problem.shapes.values())
+        self.checkpoints: dict[str, Weights] = {}
+        self.members: list[nn.Module] = []
+        build = resolve_name(NETWORKS[problem.experiment.model])
+        with seeded("cpu", problem.experiment.seed):
+            self.network: nn.Module = build(self.shapes, len(problem.classes), self.paper)
+        self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def trainer(self, train: Segments) -> Trainer:
+        """This network's training on these segments, as yet without validation."""
+        experiment = self.problem.experiment
+        recipe = recipe_for(len(train), experiment.training, self.paper)
+
+        def loss(network: nn.Module, batch: Batch) -> Tensor:
+            inputs = map(altered, batch.inputs) if recipe.augment else batch.inputs
+            return functional.cross_entropy(network(*inputs), batch.labels)
+
+        feed = Feed(train, train.labels, self.device)
+        return Trainer(self.network, loss, feed, recipe, experiment.seed, pass_size=self._pass_size)
+
+    def fit(self, lesson: Lesson) -> None:
+        valid = Feed(lesson.valid, lesson.valid.labels, self.device)
+
+        def validate(network: nn.Module) -> dict[str, float]:
+            figures = validation(network, valid, self._scored_at_once)
+            return figures | {
+                "score": figures["valid_uar"] if self.paper else -figures["valid_loss"]
+            }
+
+        trainer = self.trainer(lesson.train)
+        trainer.validate, trainer.progress = validate, lesson.progress
+        outcome = trainer.fit(lesson.scratch / "training.safetensors")
+        self._adopt({f"epoch-{epoch}": weights for epoch, weights in outcome.best.items()})
+        self.history = {"training": outcome.history}
+        if self._pass_size < min(FEWEST_FOR_BATCH_NORM, trainer.recipe.batch_size):
+            self.notes.append(
+                f"Segments this large were trained {self._pass_size} at a time, which is few for"
+                " batch normalisation. Shorter segments or fewer bands may learn better."
+            )
+
+    def probabilities(self, segments: Segments) -> np.ndarray:
+        if not len(segments):
+            return np.empty((0, len(self.problem.classes)))
+        feed = Feed(segments, None, self.device, keep=False)
+        with reusing_memory():
+            return outputs(self._probabilities, feed, self._scored_at_once).numpy()
+
+    def saliency(self, segments: Segments) -> dict[str, np.ndarray]:
+        """Gradient times input, for the class that each segment is given."""
+        maps = {
+            name: np.zeros((len(segments), *shape), np.float32)
+            for name, shape in self.problem.shapes.items()
+        }
+        for place, batch in enumerate(Feed(segments, None, self.device, keep=False).in_order(1)):
+            chosen = self._probabilities(batch).argmax()
+            inputs = [values.requires_grad_() for values in batch.inputs]
+            for member in self.members:
+                logits = member(*inputs)[0]
+                (logits[chosen] - logits.mean()).backward()
+            for found, values in zip(maps.values(), inputs, strict=True):
+                above_floor = values.detach() - values.detach().min()
+                found[place] = (above_floor * values.grad).abs().cpu()[0]
+        return maps
+
+    def save(self, folder: Path) -> None:
+        write_weights(folder / WEIGHTS, self.checkpoints, {"best": list(self.checkpoints)})
+
+    def load(self, folder: Path) -> None:
+        groups, notes = read_weights(folder / WEIGHTS)
+        try:
+            self._adopt({name: groups[name] for name in notes["best"]})
+        except (KeyError, RuntimeError) as error:
+            raise FeatureStoreError(
+                f"{folder / WEIGHTS} does not hold the weights of this run's"
+                f" {self.problem.experiment.model}. Restore the run, or train it again."
+            ) from error
+
+    def _adopt(self, checkpoints: dict[str, Weights]) -> None:
+        self.checkpoints, self.members = checkpoints, members(self.network, checkpoints.values())
+
+    def _probabilities(self, batch: Batch) -> Tensor:
+        return mean_probabilities(self.members, batch.inputs)
+
+    @cached_property
+    def _pass_size(self) -> int:
+        return segments_a_pass(self.network, self.shapes, torch.device(self.device))
+
+    @property
+    def _scored_at_once(self) -> int:
+        values = sum(times * width for times, width in self.shapes)
+        return max(1, VALUES_A_BATCH[self.device] // values)

@@ -1,0 +1,14 @@
+"""The networks that read spectrograms, each imported when it is first used.
+
+A name leads to a function of `(shapes, classes, paper)` that returns a module. The module takes one
+float32[segment, time, width] for each feature and gives logits as [segment, class].
+"""
+
+NETWORKS = {
+    "2xconv_fc": "models.networks.convolutional:two_conv_fc",
+    "3xconv_fc": "models.networks.convolutional:three_conv_fc",
+    "3xconv_2xfc": "models.networks.convolutional:three_conv_two_fc",
+    "4xconv_2xfc": "models.networks.convolutional:four_conv_two_fc",
+    "swin_conv": "models.networks.swin:swin_conv",
+    "2x2xconv_att": "models.networks.two_stream:TwoStream",
+}

@@ -1,0 +1,58 @@
+"""A small Swin transformer, whose feature map goes through a convolution."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from featurestore.errors import FeatureStoreError
+from models.networks.blocks import MANY_BANDS, Block, Shape, paper_block
+from models.networks.heads import Dense, pooling
+from models.networks.inputs import one_feature
+
+WIDTH = 32
+WINDOW = 4
+CHANNELS = 64
+
+
+class Swin(nn.Module):
+    """Two stages, from [segment, time, width] to a map of [segment, channel, time, `bands`]."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        try:
+            from transformers import SwinConfig, SwinModel
+        except ModuleNotFoundError as error:
+            raise FeatureStoreError(
+                'swin_conv needs the transformers package. Run pip install "featurestore[swin]".'
+            ) from error
+        patch = (4, 8 if shape[1] >= MANY_BANDS else 4 if shape[1] >= 32 else 2)
+        config = SwinConfig(
+            image_size=shape,
+            patch_size=patch,
+            num_channels=1,
+            embed_dim=WIDTH,
+            depths=[2, 2],
+            num_heads=[2, 4],
+            window_size=WINDOW,
+            mlp_ratio=2.0,
+            drop_path_rate=0.0,
+        )
+        self.model = SwinModel(config, add_pooling_layer=False)
+        self.times, self.bands = (
+            -(-size // (2 * step)) for size, step in zip(shape, patch, strict=True)
+        )
+
+    def forward(self, segments: Tensor) -> Tensor:
+        # Without this, a map narrower than the window shrinks the window but not its weights.
+        tokens, size = self.model.embeddings(segments.unsqueeze(1))
+        tokens = self.model.encoder(tokens, size, always_partition=True).last_hidden_state
+        return (
+            self.model.layernorm(tokens).unflatten(1, (self.times, self.bands)).permute(0, 3, 1, 2)
+        )
+
+
+def swin_conv(shapes: Sequence[Shape], classes: int, paper: bool) -> nn.Module:
+    swin = Swin(one_feature(shapes))
+    block = paper_block(2 * WIDTH, CHANNELS, 3) if paper else Block(2 * WIDTH, CHANNELS, 3, (1, 1))
+    pool = pooling(CHANNELS, swin.bands, paper)
+    return nn.Sequential(swin, block, pool, Dense(pool.size, classes, extra=False, paper=paper))
