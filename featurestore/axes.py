@@ -1,6 +1,7 @@
 """The two axes of a feature: evenly spaced times, and one other."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -23,3 +24,11 @@ class Axes:
     def times(self, first: int, stop: int) -> np.ndarray:
         """Centres of the frames from `first` up to `stop`, in seconds."""
         return self.start + np.arange(first, stop) * self.step
+
+    def coordinates(self, frames: int) -> dict[str, Any]:
+        """Both axes with their units, as xarray takes them."""
+        units = {"units": self.units} if self.units else {}
+        return {
+            TIME: (TIME, self.times(0, frames), {"units": "s"}),
+            self.name: (self.name, np.array(self.ticks), units),
+        }

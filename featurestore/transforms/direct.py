@@ -20,10 +20,7 @@ MOST_THREADS = 1024
 
 def labelled(values: Any, feature: Feature, axes: Axes, name: str) -> xr.DataArray:
     """Attaches coordinates and units to a whole recording's `values[time, width]`."""
-    coords = {
-        TIME: (TIME, axes.times(0, len(values)), {"units": "s"}),
-        axes.name: (axes.name, np.array(axes.ticks), {"units": axes.units} if axes.units else {}),
-    }
+    coords = axes.coordinates(len(values))
     return xr.DataArray(values, coords, (TIME, axes.name), name, feature.describe())
 
 

@@ -1,0 +1,26 @@
+"""Finds the recordings in a folder."""
+
+from featurestore.errors import FeatureStoreError
+from featurestore.folders import Stamp, folder_at
+
+LOSSLESS = ("wav", "wave", "bwf", "rf64", "flac", "aif", "aiff", "aifc")
+LOSSY = ("mp3", "ogg", "oga", "opus")
+# These cannot be decoded. They are listed all the same, so that none is left out in silence.
+UNDECODED = ("m4a", "aac", "wma", "wac", "w4v")
+SUFFIXES = tuple(f".{extension}" for extension in LOSSLESS + LOSSY + UNDECODED)
+
+
+def find_audio(folder: object) -> dict[str, Stamp]:
+    """Every recording under a path or `s3://` address, by id, in sorted order."""
+    place = folder_at(folder)
+    try:
+        files = place.walk()
+    except NotADirectoryError:
+        raise FeatureStoreError(f"{folder} is a file. Name the folder that holds it.") from None
+    if not files and not place.exists():
+        raise FeatureStoreError(f"there is no audio folder {folder}. Check the path.")
+    return {name: files[name] for name in sorted(files) if name.lower().endswith(SUFFIXES)}
+
+
+def without_suffix(recording: str) -> str:
+    return recording.rpartition(".")[0]

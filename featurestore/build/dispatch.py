@@ -1,0 +1,63 @@
+"""Hands a build's jobs to the workers in batches, and collects what went wrong."""
+
+import threading
+from functools import partial
+
+from featurestore.build.batches import PROCESS_FILES, PROCESS_SAMPLES, batched
+from featurestore.build.compute import compute_batch
+from featurestore.build.jobs import Fault, Job
+from featurestore.build.survey import Progress
+from featurestore.build.workers import Observer, Stopped, WorkerDied, Workers
+from featurestore.folders import Folder
+from featurestore.transforms.device import resolve_device
+
+DIED = Fault("its worker died twice, perhaps out of memory. Build with fewer --workers.", False)
+
+
+def dispatch(
+    store: Folder,
+    jobs: list[Job],
+    workers: Workers,
+    device: str,
+    progress: Progress,
+    observe: Observer,
+) -> dict[str, Fault]:
+    """Compute every job, and return the faults by audio key."""
+    total, done, counting = sum(job.audio.samples for job in jobs), 0, threading.Lock()
+    batches = list(batched(jobs, lambda job: job.audio.samples, workers.count))
+    threads = 1
+    if not workers.scheduler:
+        large = len(jobs) >= PROCESS_FILES or total >= PROCESS_SAMPLES
+        shared_gpu = resolve_device(device) == "cuda" and len(jobs) < PROCESS_FILES
+        workers.processes = large and not shared_gpu and min(workers.count, len(jobs)) > 1
+        threads = max(workers.count // len(batches), 1)
+
+    def advance(samples: int) -> None:
+        nonlocal done
+        if workers.stopping.is_set():
+            raise Stopped
+        with counting:
+            done += samples
+            progress(min(done, total), total, "Computing")
+
+    def attempt(batch: list[Job], again: bool = False) -> dict[str, Fault]:
+        if workers.in_threads:
+            return compute_batch(store, batch, device, threads, advance)
+        try:
+            found = workers.call(compute_batch, store, batch, device, threads, gpu=device != "cpu")
+        except WorkerDied:
+            if again:
+                return {batch[0].audio.key: DIED}
+            # One at a time, so that a recording that kills its worker fails alone.
+            return {key: fault for job in batch for key, fault in attempt([job], True).items()}
+        advance(sum(job.audio.samples for job in batch))
+        return found
+
+    def title(batch: list[Job]) -> str:
+        return batch[0].recording + (f" and {len(batch) - 1} more" if len(batch) > 1 else "")
+
+    faults: dict[str, Fault] = {}
+    tasks = [partial(observe, title(batch), partial(attempt, batch)) for batch in batches]
+    workers.each(tasks, faults.update)
+    progress(total, total, "Computing")
+    return faults

@@ -1,0 +1,71 @@
+"""Decides which entries a dataset lacks, and refuses settings that its audio cannot support."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from featurestore.axes import Axes
+from featurestore.build.survey import Survey
+from featurestore.errors import FeatureStoreError, listing
+from featurestore.folders import Folder
+from featurestore.storage.entry import built_keys
+from featurestore.storage.keys import StoredFeature
+from featurestore.storage.manifest import Manifest
+from featurestore.transforms import Feature
+
+
+@dataclass
+class FeaturePlan:
+    stored: StoredFeature
+    axes: Axes | None
+    """None only when the dataset has no usable recording."""
+    missing: list[str] = field(default_factory=list)
+    """The recordings that lack this feature."""
+
+
+def plan_features(
+    store: Folder, features: Mapping[str, Feature], found: Survey, last: Manifest
+) -> dict[str, FeaturePlan]:
+    keys = {each: info.key for each, info in found.recordings.items()}
+    rates = {info.sample_rate: each for each, info in found.recordings.items()}
+
+    def lacking(stored: StoredFeature) -> list[str]:
+        built = built_keys(store, stored.key)
+        return [each for each, key in keys.items() if key not in built]
+
+    plans = {}
+    for name, settings in features.items():
+        axes = common_axes(name, settings, rates)
+        current, earlier = StoredFeature.current(settings), last.stored(settings)
+        plans[name] = FeaturePlan(current, axes, lacking(current))
+        if earlier.key == current.key:
+            continue
+        # Another version of the transform built this feature, and a dataset never mixes two.
+        unbuilt = lacking(earlier)
+        if stranded := found.archived.intersection(plans[name].missing).difference(unbuilt):
+            if set(unbuilt) - found.archived:
+                raise FeatureStoreError(
+                    f"{name} was built by version {earlier.version} of its transform, and this "
+                    f"release has version {current.version}. To add recordings, restore the audio "
+                    f"of {listing(sorted(stranded))}, or remove their rows from the sheet."
+                )
+            plans[name] = FeaturePlan(earlier, axes, unbuilt)
+    return plans
+
+
+def common_axes(name: str, settings: Feature, rates: Mapping[float, str]) -> Axes | None:
+    """The axes that all of a dataset's sample rates give. `rates` names a recording of each."""
+    ordered = sorted(rates)
+    found = []
+    for rate in ordered:
+        try:
+            found.append(settings.axes(rate))
+        except FeatureStoreError as error:
+            example = f" ({rates[rate]} is at that rate.)" if len(rates) > 1 else ""
+            raise FeatureStoreError(f"{name}: {error}{example}") from None
+    if len(set(found)) > 1:
+        examples = listing(f"{rate:.10g} Hz ({rates[rate]})" for rate in ordered)
+        raise FeatureStoreError(
+            f"{name}: the recordings have different sample rates, so their axes would differ: "
+            f"{examples}. Set sample_rate: {ordered[0]:.0f} on the feature to resample them."
+        )
+    return found[0] if found else None

@@ -1,0 +1,73 @@
+"""What a build did, or would do."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from featurestore.text import byte_size, counted
+
+
+class Failure(NamedTuple):
+    recording: str
+    reason: str
+    dataset: str
+
+    def __str__(self) -> str:
+        return f"{self.recording} ({self.dataset}): {self.reason}"
+
+
+@dataclass
+class Tally:
+    """One feature of one dataset."""
+
+    dataset: str
+    feature: str
+    computed: int = 0
+    cached: int = 0
+    size: int = 0
+    """About how many bytes the computed entries take."""
+
+
+@dataclass
+class Summary:
+    """`computed` and `cached` count (recording, feature) pairs."""
+
+    tallies: list[Tally] = field(default_factory=list, repr=False)
+    failed: list[Failure] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+    dry_run: bool = False
+
+    @property
+    def computed(self) -> int:
+        return sum(tally.computed for tally in self.tallies)
+
+    @property
+    def cached(self) -> int:
+        return sum(tally.cached for tally in self.tallies)
+
+    @property
+    def size(self) -> int:
+        return sum(tally.size for tally in self.tallies)
+
+    def to_json(self) -> dict[str, Any]:
+        failed = [{"recording": each.recording, "reason": each.reason} for each in self.failed]
+        counts = {"computed": self.computed, "cached": self.cached, "failed": failed}
+        return counts | ({"bytes": self.size} if self.dry_run else {})
+
+    def table(self) -> tuple[list[str], list[list[str]]]:
+        """A header and a row for each feature of each dataset."""
+        rows = [
+            [each.dataset, each.feature, f"{each.computed:,}", f"{each.cached:,}"]
+            + [byte_size(each.size) if each.size else ""]
+            for each in self.tallies
+        ]
+        verb = "To compute" if self.dry_run else "Computed"
+        return ["Dataset", "Feature", verb, "Cached", "New size"], rows
+
+    def __repr__(self) -> str:
+        verb = "Would compute" if self.dry_run else "Computed"
+        size = f" ({byte_size(self.size)})" if self.computed else ""
+        took = "" if self.dry_run else f" in {self.seconds:.1f} s"
+        failed = f"; {counted(len(self.failed), 'recording')} failed" if self.failed else ""
+        arrays = counted(self.computed, "array")
+        return f"{verb} {arrays}{size}{took}; {self.cached:,} already cached{failed}."

@@ -1,0 +1,166 @@
+"""Runs batches of work on Dask: in threads, in local processes, or on a cluster."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any, Protocol
+
+from featurestore.errors import FeatureStoreError
+
+MOST_WORKERS = 1024
+CLUSTER_TASKS = 512
+"""How many batches wait on a cluster at once."""
+IDLE_SECONDS = 10
+"""A worker process whose build was killed leaves after this long."""
+ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+
+
+class Observer(Protocol):
+    """Runs one batch and returns its result. The Prefect flow makes a task of each this way."""
+
+    def __call__(self, title: str, work: Callable[[], Any], /) -> Any: ...
+
+
+class WorkerDied(Exception):
+    """The process that ran a batch was killed, or crashed."""
+
+
+class Stopped(BaseException):
+    """Ends a batch in a thread once the whole job has been interrupted."""
+
+
+def usable_cores() -> int:
+    from dask.system import cpu_count
+
+    return cpu_count()
+
+
+class Workers:
+    """Dask's local scheduler drives every batch, wherever `call` then runs it.
+
+    Threads start at once and share one GPU. Processes take a second to start, but do not queue
+    for the interpreter. They come from loky, which needs neither fork nor a `__main__` guard.
+    """
+
+    def __init__(self, count: int | None = None, scheduler: str | None = None) -> None:
+        if count is not None and not 1 <= count <= MOST_WORKERS:
+            raise FeatureStoreError(f"workers is {count}. Use 1 to {MOST_WORKERS:,}.")
+        self._count, self.scheduler = count, scheduler
+        self.processes = False
+        self.stopping = threading.Event()
+        self._idle: SimpleQueue[Any] = SimpleQueue()
+        self._closing = ExitStack()
+        self._client: Any = None
+
+    def __enter__(self) -> "Workers":
+        if self.scheduler:
+            from distributed import Client
+
+            try:
+                client = Client(self.scheduler, timeout=10, set_as_default=False)
+            except (OSError, ValueError):
+                raise FeatureStoreError(
+                    f"no Dask scheduler answers at {self.scheduler}. Start one with "
+                    "`dask scheduler`, and give the address that it prints."
+                ) from None
+            self._client = self._closing.enter_context(client)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._closing.close()
+
+    @property
+    def count(self) -> int:
+        """How many batches can run at once."""
+        if self._client:
+            return max(sum(self._client.nthreads().values()), 1)
+        return self._count or usable_cores()
+
+    @property
+    def in_threads(self) -> bool:
+        return not (self.scheduler or self.processes)
+
+    def each(
+        self, tasks: Sequence[Callable[[], Any]], done: Callable[[Any], None] = lambda _: None
+    ) -> None:
+        """Run the tasks side by side, and hand each result to `done` in this thread."""
+        if not tasks:
+            return
+        from dask.local import get_async
+        from dask.task_spec import Task
+
+        # Dask starts the tasks with the lowest keys first.
+        graph = {
+            (key := f"batch-{place:09}"): Task(key, partial(copy_context().run, task))
+            for place, task in enumerate(tasks)
+        }
+        drivers = CLUSTER_TASKS if self._client else self.count
+        callbacks = [(None, None, None, lambda key, result, *state: done(result), None)]
+        with ThreadPoolExecutor(drivers) as threads:
+            try:
+                get_async(threads.submit, drivers, graph, list(graph), callbacks=callbacks)
+            except BaseException:
+                self.stopping.set()
+                self._closing.close()
+                raise
+
+    def call(self, function: Callable[..., Any], *arguments: Any, gpu: bool = False) -> Any:
+        """Run a function on a worker, and wait for it."""
+        if self.stopping.is_set():
+            raise Stopped
+        if self._client:
+            return self._on_cluster(function, arguments, gpu)
+        if not self.processes:
+            return function(*arguments)
+        with self._process() as process:
+            return process.submit(function, *arguments).result()
+
+    def _on_cluster(self, function: Callable[..., Any], arguments: Any, gpu: bool) -> Any:
+        from distributed import KilledWorker
+
+        # A worker that declares a GPU takes one batch at a time for each.
+        members = self._client.scheduler_info(n_workers=-1)["workers"].values() if gpu else ()
+        resources = {"GPU": 1} if any("GPU" in each["resources"] for each in members) else None
+        try:
+            work = partial(function, *arguments)
+            return self._client.submit(work, pure=False, resources=resources).result()
+        except KilledWorker:
+            raise WorkerDied from None
+
+    @contextmanager
+    def _process(self) -> Iterator[Any]:
+        """A pool of one process, so that its death costs only its own batch."""
+        from loky import BrokenProcessPool, ProcessPoolExecutor
+
+        try:
+            process = self._idle.get_nowait()
+        except Empty:
+            settings = {"timeout": IDLE_SECONDS, "env": ONE_THREAD, "initializer": _settle}
+            process = ProcessPoolExecutor(1, **settings)
+            self._closing.callback(lambda: process.shutdown(kill_workers=self.stopping.is_set()))
+        try:
+            yield process
+        except BrokenProcessPool:
+            raise WorkerDied from None
+        self._idle.put(process)
+
+
+def _settle() -> None:
+    """Leave Ctrl-C to the parent, and end when it does."""
+    import signal
+    import time
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    parent = os.getppid()
+
+    def follow() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=follow, daemon=True).start()

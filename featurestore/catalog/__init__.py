@@ -1,0 +1,1 @@
+"""The catalog: a lab's features, datasets and experiments, as validated settings."""

@@ -1,0 +1,136 @@
+"""Loads a catalog file, and checks that its parts refer to each other correctly."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import Field
+
+from featurestore.catalog.dataset import Dataset
+from featurestore.catalog.document import read_document
+from featurestore.catalog.experiment import Experiment
+from featurestore.catalog.grid import expand
+from featurestore.catalog.validation import check_name, validated
+from featurestore.errors import FeatureStoreError, listing, suggest
+from featurestore.folders import is_remote
+from featurestore.settings import Settings
+from featurestore.transforms import Feature
+
+Part = TypeVar("Part")
+
+
+class Outline(Settings):
+    """A catalog of features, datasets and experiments. Paths are relative to this file."""
+
+    store: str = Field("store", min_length=1)
+    """A folder, or s3://bucket/prefix."""
+    features: dict[str, dict[str, Any]] | None = None
+    """What to compute. A list of values makes a grid."""
+    datasets: dict[str, Any] | None = None
+    """Where the recordings and their labels are."""
+    experiments: dict[str, Any] | None = None
+    """What to train, and how to judge it."""
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """A validated catalog, with its paths made absolute and its grids expanded."""
+
+    path: Path
+    store: str
+    features: dict[str, Feature]
+    grids: dict[str, tuple[str, ...]]
+    """The features that each name in the file stands for."""
+    datasets: dict[str, Dataset]
+    experiments: dict[str, Experiment]
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    def feature(self, name: str) -> Feature:
+        if name in self.grids and name not in self.features:
+            raise FeatureStoreError(f'"{name}" is a grid. Name one of {listing(self.grids[name])}.')
+        return _named("feature", name, self.features)
+
+    def dataset(self, name: str) -> Dataset:
+        return _named("dataset", name, self.datasets)
+
+    def experiment(self, name: str) -> Experiment:
+        return _named("experiment", name, self.experiments)
+
+    def expanded(self, names: Iterable[str]) -> tuple[str, ...]:
+        """These features, with each grid replaced by its members."""
+        known = {name: (name,) for name in self.features} | self.grids
+        return tuple(dict.fromkeys(one for name in names for one in _named("feature", name, known)))
+
+
+def load_catalog(file: Path | str) -> Catalog:
+    path = Path(file).expanduser().resolve()
+    document = read_document(path)
+    try:
+        return _assemble(path, validated(Outline, document))
+    except FeatureStoreError as error:
+        raise FeatureStoreError(f"{path.name}: {error}") from None
+
+
+def _assemble(path: Path, outline: Outline) -> Catalog:
+    for section in ("features", "datasets", "experiments"):
+        for name in getattr(outline, section) or ():
+            check_name(name, section)
+    grids = expand(outline.features or {})
+    names = Counter(name for members in grids.values() for name in members)
+    if twice := [name for name, count in names.items() if count > 1]:
+        raise FeatureStoreError(f'features: "{twice[0]}" is also the name of a member of a grid.')
+    catalog = Catalog(
+        path,
+        _location(path, outline.store, "store"),
+        {name: feature for members in grids.values() for name, feature in members.items()},
+        {name: tuple(members) for name, members in grids.items()},
+        datasets={},
+        experiments={},
+    )
+    for name, given in (outline.datasets or {}).items():
+        dataset = validated(Dataset, given, where := f"datasets.{name}")
+        if is_remote(dataset.metadata):
+            raise FeatureStoreError(f"{where}.metadata: keep the label sheet on a local disk.")
+        chosen = dataset.features if "features" in dataset.model_fields_set else catalog.features
+        try:
+            resolved = {
+                "audio": _location(path, dataset.audio, "audio"),
+                "metadata": dataset.metadata and _location(path, dataset.metadata, "metadata"),
+                "features": catalog.expanded(chosen),
+            }
+        except FeatureStoreError as error:
+            raise FeatureStoreError(f"{where}: {error}") from None
+        catalog.datasets[name] = dataset.model_copy(update=resolved)
+    for name, given in (outline.experiments or {}).items():
+        experiment = catalog.experiments[name] = validated(Experiment, given, f"experiments.{name}")
+        try:
+            for each in experiment.datasets:
+                catalog.dataset(each)
+            for each in experiment.features:
+                catalog.feature(each)
+        except FeatureStoreError as error:
+            raise FeatureStoreError(f"experiments.{name}: {error}") from None
+    return catalog
+
+
+def _named(what: str, name: str, known: Mapping[str, Part]) -> Part:
+    if name not in known:
+        raise FeatureStoreError(f'there is no {what} "{name}". {suggest(str(name), known)}')
+    return known[name]
+
+
+def _location(catalog: Path, given: str, key: str) -> str:
+    if "://" not in given:
+        return os.path.realpath(catalog.parent / os.path.expanduser(given.replace("\\", "/")))
+    # The address is not quoted back, since it may hold a secret.
+    if not is_remote(given) or "@" in given or "?" in given or not given[5:].strip("/"):
+        raise FeatureStoreError(
+            f"{key}: give a folder or s3://bucket/prefix. Credentials go in the usual AWS settings."
+        )
+    return given.rstrip("/")

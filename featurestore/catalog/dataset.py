@@ -1,0 +1,80 @@
+"""A dataset's settings: where its recordings are, and where their labels come from."""
+
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from featurestore.labels.filters import Texts
+from featurestore.labels.patterns import field_names
+from featurestore.settings import Settings
+
+ROLES = ("subject", "label", "split")
+
+
+def _channel(given: Any) -> Any:
+    if given is not None and given != "mean" and not str(given).isdecimal():
+        raise ValueError(f'expected a number from 0, or mean, but found "{given}".')
+    return given
+
+
+class Columns(Settings):
+    """The sheet's columns that take a role."""
+
+    file: str | None = None
+    """Names each recording. Without it the sheet has a row for each subject."""
+    subject: str | None = None
+    """The animal or child, who is always kept on one side of a split."""
+    label: str | None = None
+    """The class to predict."""
+    split: str | None = None
+    """Holds train, valid or test."""
+
+    def given(self) -> dict[str, str]:
+        return {role: name for role, name in self if name}
+
+
+class Dataset(Settings):
+    """A folder of recordings, and their labels."""
+
+    audio: str = Field(min_length=1)
+    """A folder or an s3:// address, searched recursively."""
+    metadata: str | None = None
+    """The label sheet: csv, tsv or xlsx."""
+    sheet: str | None = None
+    """The worksheet, if several hold the columns."""
+    columns: Columns = Field(default_factory=Columns)
+    pattern: Texts = ()
+    """Reads columns from a recording's path, as in "{split}/{subject}-*". The first fit counts."""
+    exclude: Texts = ()
+    """Recordings or folders to leave out, as in "pilot/*"."""
+    constants: dict[str, str] = Field(default_factory=dict)
+    """Columns with the same value for every recording."""
+    channel: Annotated[int | Literal["mean"] | None, BeforeValidator(_channel)] = None
+    """A number from 0, or mean. Needed only if a file's channels differ."""
+    true_rate: float | None = Field(None, gt=0)
+    """The real sample rate in Hz of time-expanded recordings."""
+    features: Texts = ()
+    """The features or grids to build. All of the catalog's, if left out."""
+
+    @model_validator(mode="after")
+    def _sources_fit_together(self) -> Self:
+        fields = field_names(self.pattern)
+        if "recording" in (*fields, *self.constants):
+            raise ValueError('"recording" is the name of the id. Call the column something else.')
+        if not self.metadata and (self.columns.given() or self.sheet):
+            raise ValueError("columns and sheet describe a label sheet. Name it with metadata:.")
+        joinable = self.columns.file or (self.columns.subject and "subject" in fields)
+        if self.metadata and not joinable:
+            raise ValueError(
+                "say which of the sheet's columns names the recordings, as in columns: {file: "
+                "path}, or give a subject column and a pattern with {subject}."
+            )
+        return self
+
+    def excludes(self, recording: str) -> bool:
+        rules = (rule.replace("\\", "/").removeprefix("./").rstrip("/") for rule in self.exclude)
+        return any(
+            recording == rule or fnmatchcase(f"{recording.lower()}/", f"{rule.lower()}/*")
+            for rule in rules
+        )

@@ -1,0 +1,46 @@
+"""The JSON Schema from which editors complete a catalog."""
+
+from typing import Any
+
+from pydantic.json_schema import models_json_schema
+
+from featurestore.catalog.catalog import Outline
+from featurestore.catalog.dataset import Dataset
+from featurestore.catalog.experiment import Experiment
+from featurestore.transforms import KINDS
+
+SCHEMA_FILE = "data_catalog.schema.json"
+
+
+def json_schema() -> dict[str, Any]:
+    models = [Dataset, Experiment, *KINDS.values()]
+    references, shared = models_json_schema([(model, "validation") for model in models])
+    for kind in KINDS.values():
+        definition = shared["$defs"][kind.__name__]
+        definition["required"] = sorted({"kind", *definition.get("required", ())})
+        for key, one in definition["properties"].items():
+            if key != "kind":
+                grid = {"anyOf": [one, {"type": "array", "items": one}]}
+                definition["properties"][key] = grid | {"description": one.get("description", "")}
+
+    schema = Outline.model_json_schema() | shared | {"title": "featurestore catalog"}
+    sections = {"features": KINDS.values(), "datasets": [Dataset], "experiments": [Experiment]}
+    for section, allowed in sections.items():
+        schema["properties"][section] = {
+            "description": schema["properties"][section]["description"],
+            "type": "object",
+            "additionalProperties": {"anyOf": [references[each, "validation"] for each in allowed]},
+        }
+    return _numbers_as_text(schema)
+
+
+def _numbers_as_text(node: Any) -> Any:
+    """An editor reads `positive: 1` as a number, which the catalog takes as the text "1"."""
+    if isinstance(node, list):
+        return [_numbers_as_text(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    widened = {key: _numbers_as_text(value) for key, value in node.items()}
+    if node.get("type") == "string" and not {"enum", "const"} & node.keys():
+        widened["type"] = ["string", "number", "boolean"]
+    return widened

@@ -1,0 +1,68 @@
+"""What the store and the audio reader need from a folder."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import BinaryIO, NamedTuple
+
+
+class Stamp(NamedTuple):
+    """Changes whenever a file's bytes do."""
+
+    size: int
+    modified: float
+    change: int | str
+    """The inode's change time in nanoseconds, or the object's ETag."""
+
+
+@dataclass(frozen=True)
+class Folder(ABC):
+    """Names are relative to `root`, with `/`. A missing file raises FileNotFoundError."""
+
+    root: str
+
+    def address(self, name: str) -> str:
+        return f"{self.root}/{name}" if name else self.root
+
+    @abstractmethod
+    def exists(self, name: str = "") -> bool: ...
+
+    @abstractmethod
+    def read(self, name: str) -> bytes: ...
+
+    @abstractmethod
+    def open(self, name: str) -> BinaryIO: ...
+
+    @abstractmethod
+    def stamp(self, name: str) -> Stamp: ...
+
+    @abstractmethod
+    def walk(self, name: str = "") -> dict[str, Stamp]:
+        """Every file under `name`, relative to it, leaving out hidden files and folders."""
+
+    @abstractmethod
+    def children(self, name: str = "") -> list[str]:
+        """The names directly under `name`; none if it is missing."""
+
+    @abstractmethod
+    def replace(self, name: str, content: bytes) -> None:
+        """Write a file, so that a reader sees all of the old one or all of the new."""
+
+    @abstractmethod
+    def stage(self) -> str:
+        """A new, empty local directory to fill and then `commit`."""
+
+    @abstractmethod
+    def commit(self, staged: str, name: str, marker: str) -> None:
+        """Publish a staged directory, which is never seen in part with its `marker` file."""
+
+    @abstractmethod
+    def committed(self, name: str, marker: str) -> set[str]:
+        """The published directories directly under `name`."""
+
+    @abstractmethod
+    def withdraw(self, name: str, marker: str) -> None:
+        """Delete a published directory, which is never seen in part with its `marker` file."""
+
+    @abstractmethod
+    def remove(self, name: str) -> None:
+        """Delete a file or a directory, if it is there."""

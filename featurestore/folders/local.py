@@ -1,0 +1,107 @@
+"""A folder on a disk, where a rename publishes a directory at once."""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from featurestore.folders.base import Folder, Stamp
+
+STAGING = "staging"
+
+
+def _stamp(status: os.stat_result) -> Stamp:
+    return Stamp(status.st_size, status.st_mtime, status.st_ctime_ns)
+
+
+class LocalFolder(Folder):
+    def exists(self, name: str = "") -> bool:
+        return os.path.exists(self.address(name))
+
+    def read(self, name: str) -> bytes:
+        with self.open(name) as file:
+            return file.read()
+
+    def open(self, name: str) -> BinaryIO:
+        return open(self.address(name), "rb", buffering=0)
+
+    def stamp(self, name: str) -> Stamp:
+        return _stamp(os.stat(self.address(name)))
+
+    def walk(self, name: str = "") -> dict[str, Stamp]:
+        found = {}
+        # Links are followed, except back into a directory that holds them.
+        pending: list[tuple[str, str, tuple[str, ...]]] = [(self.address(name), "", ())]
+        while pending:
+            directory, prefix, above = pending.pop()
+            if (real := os.path.realpath(directory)) in above:
+                continue
+            with suppress(FileNotFoundError), os.scandir(directory) as items:
+                for item in items:
+                    if item.name.startswith((".", "$", "__MACOSX", "@eaDir", "lost+found")):
+                        continue
+                    if item.is_dir():
+                        pending.append((item.path, f"{prefix}{item.name}/", (*above, real)))
+                        continue
+                    try:
+                        found[prefix + item.name] = _stamp(item.stat())
+                    except OSError:  # A broken link is listed, so that reading it names it.
+                        found[prefix + item.name] = Stamp(0, 0, 0)
+        return found
+
+    def children(self, name: str = "") -> list[str]:
+        try:
+            return os.listdir(self.address(name))
+        except FileNotFoundError:
+            return []
+
+    def replace(self, name: str, content: bytes) -> None:
+        staged, target = self.stage(), Path(self.address(name))
+        try:
+            with open(f"{staged}/file", "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            target.parent.mkdir(parents=True, exist_ok=True)
+            os.replace(file.name, target)
+        finally:
+            shutil.rmtree(staged, ignore_errors=True)
+
+    def stage(self) -> str:
+        # Not `tempfile`, whose directories are closed to the rest of the lab.
+        staged = self.address(f"{STAGING}/{os.urandom(12).hex()}")
+        os.makedirs(staged)
+        return staged
+
+    def commit(self, staged: str, name: str, marker: str) -> None:
+        target = self.address(name)
+        try:
+            os.rename(staged, target)
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            if not os.path.isdir(staged):
+                raise
+            self.commit(staged, name, marker)
+        except OSError:
+            # Losing a race to an equal directory is success.
+            if not os.path.exists(f"{target}/{marker}"):
+                raise
+            shutil.rmtree(staged)
+
+    def committed(self, name: str, marker: str) -> set[str]:
+        return set(self.children(name))
+
+    def withdraw(self, name: str, marker: str) -> None:
+        aside = self.stage()
+        with suppress(FileNotFoundError):
+            os.rename(self.address(name), f"{aside}/withdrawn")
+        shutil.rmtree(aside)
+
+    def remove(self, name: str) -> None:
+        path = Path(self.address(name))
+        with suppress(FileNotFoundError):
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink()

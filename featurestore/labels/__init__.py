@@ -1,0 +1,1 @@
+"""Subjects and labels, from a sheet, from file names, or from both."""

@@ -1,0 +1,44 @@
+"""Picks the rows of a table of recordings by the values in its columns."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import BeforeValidator
+
+from featurestore.errors import FeatureStoreError, suggest
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def as_tuple(given: Any) -> tuple[Any, ...]:
+    """One value, or a list of them, as a tuple."""
+    return tuple(given) if isinstance(given, list | tuple | set) else (given,)
+
+
+OneOrMore = BeforeValidator(as_tuple, json_schema_input_type=str | float | list[str | float])
+Texts = Annotated[tuple[str, ...], OneOrMore]
+Where = dict[str, Texts]
+"""A filter: every column must match one of its values."""
+
+
+def column(table: "pd.DataFrame", name: str) -> "pd.Series":
+    """The column of this name, in whatever letter case the sheet has it."""
+    if name in table:
+        return table[name]
+    alike = [own for own in table.columns if own.casefold() == name.casefold()]
+    if len(alike) != 1:
+        raise FeatureStoreError(f'there is no column "{name}". {suggest(name, table.columns)}')
+    return table[alike[0]]
+
+
+def matches(table: "pd.DataFrame", where: Mapping[str, Any] | None) -> "pd.Series":
+    """True for each row in which every column of `where` holds one of its values."""
+    import pandas as pd
+
+    kept = pd.Series(True, index=table.index)
+    for name, wanted in (where or {}).items():
+        cells, values = column(table, name), [str(value) for value in as_tuple(wanted)]
+        numeric = pd.api.types.is_numeric_dtype(cells)
+        kept &= cells.isin(pd.to_numeric(values, errors="coerce") if numeric else values)
+    return kept

@@ -1,0 +1,47 @@
+"""Matches a file's name, as someone typed it in a sheet, to recordings."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from functools import cached_property
+
+from featurestore.audio.folder import without_suffix
+from featurestore.labels.sheet import folded
+
+ABSOLUTE = re.compile(r"/|[a-z]:/")
+
+
+class Names:
+    """Recordings that can be found without their folder, their extension or their letter case."""
+
+    def __init__(self, recordings: Collection[str], folder: str) -> None:
+        self.recordings, self.folder = recordings, folded(folder)
+
+    @cached_property
+    def _by_ending(self) -> dict[str, list[str]]:
+        """Each recording under every ending of its path. A whole path starts with a slash."""
+        found = defaultdict(list)
+        for recording in self.recordings:
+            for path in (folded(recording), folded(without_suffix(recording))):
+                parts = path.split("/")
+                found[f"/{path}"].append(recording)
+                for start in range(len(parts)):
+                    found["/".join(parts[start:])].append(recording)
+        return dict(found)
+
+    def fitting(self, typed: str) -> list[str]:
+        """The recordings that this name can mean."""
+        path = folded(typed).replace("\\", "/")
+        parts = [part for part in path.split("/") if part not in ("", ".")]
+        if found := self._by_ending.get("/".join(parts)):
+            whole = [each for each in found if folded(each) == "/".join(parts)]
+            return whole or found
+        # Leading folders are dropped only where they lie outside the audio folder.
+        # Otherwise a row for a missing day9/m01.wav would label another m01.wav.
+        for start in range(1, len(parts)):
+            outside = parts[start - 1] == self.folder or ABSOLUTE.match(path)
+            if outside and (found := self._by_ending.get("/" + "/".join(parts[start:]))):
+                return found
+            if parts[start - 1] == self.folder:
+                break
+        return []

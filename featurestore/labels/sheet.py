@@ -1,0 +1,86 @@
+"""Finds the header of a label sheet, and the numbered rows under it."""
+
+import unicodedata
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from featurestore.errors import FeatureStoreError, listing, suggest
+from featurestore.labels.cells import Grid, grids
+
+HEADER_WITHIN = 100
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    columns: list[str]
+    rows: dict[int, dict[str, str]]
+    """The filled cells of each row, by the row's number in a spreadsheet."""
+
+    def error(self, row: int, message: str) -> FeatureStoreError:
+        return FeatureStoreError(f"{self.name} row {row}: {message}")
+
+
+def folded(text: str) -> str:
+    """Text without the differences that people do not see or mean: case, spacing, composition."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def read_sheet(path: Path, wanted: Collection[str], worksheet: str | None = None) -> Sheet:
+    """Read the table whose header holds the `wanted` names, in any letter case."""
+    names = {folded(name) for name in wanted}
+    found: dict[str, tuple[Grid, int]] = {}
+    nearest: list[str] = []
+
+    def likeness(row: list[str]) -> tuple[int, int]:
+        return len(names.intersection(map(folded, row))), sum(map(bool, row))
+
+    for title, grid in grids(path, worksheet):
+        for number, row in enumerate(grid[:HEADER_WITHIN]):
+            if likeness(row)[0] == len(names):
+                found[title] = grid, number
+                break
+            nearest = max(nearest, row, key=likeness)
+        if "" in found:
+            break
+    if len(found) > 1:
+        raise FeatureStoreError(
+            f"{path.name} has these columns on several worksheets: {listing(found)}. "
+            "Pick one with sheet: in the catalog."
+        )
+    if not found:
+        missing = next(name for name in wanted if folded(name) not in map(folded, nearest))
+        raise FeatureStoreError(
+            f'{path.name} has no column "{missing}". {suggest(missing, filter(None, nearest))}'
+        )
+    return _table(path.name, *found.popitem()[1], wanted)
+
+
+def _table(name: str, grid: Grid, top: int, wanted: Collection[str]) -> Sheet:
+    header = list(grid[top])
+    for given in wanted:
+        if given not in header:
+            header = [given if folded(own) == folded(given) else own for own in header]
+    sheet = Sheet(name, [own for own in header if own], {})
+    if twice := [own for own in sheet.columns if header.count(own) > 1]:
+        raise sheet.error(top + 1, f'two columns are named "{twice[0]}". Rename one.')
+    for number, row in enumerate(grid[top + 1 :], top + 2):
+        if any(row[len(header) :]):
+            raise sheet.error(
+                number,
+                f"{len(row)} cells under a header of {len(header)}. "
+                "Quote any value that holds the delimiter.",
+            )
+        cells = {own: cell for own, cell in zip(header, row, strict=False) if own and cell}
+        # An unclosed quote swallows the rows after it into one cell.
+        if any(cell.count("\n") and _swallows_rows(cell, header) for cell in cells.values()):
+            raise sheet.error(number, "a cell runs on into the next rows. Close its quote.")
+        if cells and row != grid[top]:
+            sheet.rows[number] = cells
+    return sheet
+
+
+def _swallows_rows(cell: str, header: list[str]) -> bool:
+    line = cell.splitlines()[1]
+    return any(line.count(delimiter) == len(header) - 1 for delimiter in ",;\t|")

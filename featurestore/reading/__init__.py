@@ -1,0 +1,1 @@
+"""Reading the cache: tables, arrays and segments. None of it needs the audio."""

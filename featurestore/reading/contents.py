@@ -1,0 +1,49 @@
+"""What the store holds of each dataset's features, and how large it is."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from featurestore.storage.entry import built_keys
+from featurestore.storage.refs import Refs
+from featurestore.storage.writer import entry_bytes
+from featurestore.text import byte_size
+
+HEADER = ["Dataset", "Feature", "Cached", "Minutes", "Frames/s", "Width", "Size"]
+
+
+class Holding(NamedTuple):
+    dataset: str
+    feature: str
+    cached: int = 0
+    recordings: int = 0
+    seconds: float = 0.0
+    frame_rate: float = 0.0
+    width: int = 0
+    size: int = 0
+    """In bytes, from the arrays' shapes, so that no entry has to be opened."""
+
+    def cells(self) -> list[str]:
+        if not self.cached:
+            return [self.dataset, self.feature, "not built", "", "", "", ""]
+        counts = [f"{self.cached:,} of {self.recordings:,}", f"{self.seconds / 60:,.1f}"]
+        shape = [f"{self.frame_rate:,.6g}", str(self.width), byte_size(self.size)]
+        return [self.dataset, self.feature, *counts, *shape]
+
+
+def holdings(refs: Refs, dataset: str) -> Iterator[Holding]:
+    settings = refs.catalog.dataset(dataset)
+    manifest = refs.manifest(dataset) or refs.blank_manifest(dataset)
+    infos = [(info.key, info) for info in manifest.read_as(settings).values()]
+    others = [name for name in manifest.features if name in refs.catalog.features]
+    for name in dict.fromkeys([*settings.features, *others]):
+        feature = refs.catalog.feature(name)
+        built = built_keys(refs.store, manifest.stored(feature).key) if infos else set()
+        cached = [info for key, info in infos if key in built]
+        if not cached:
+            yield Holding(dataset, name, recordings=len(infos))
+            continue
+        axes = feature.axes(cached[0].sample_rate)
+        size = sum(entry_bytes(feature.frames(i.samples, i.sample_rate), axes) for i in cached)
+        seconds = sum(info.duration for info in cached)
+        shape = 1 / axes.step, len(axes.ticks)
+        yield Holding(dataset, name, len(cached), len(infos), seconds, *shape, size)

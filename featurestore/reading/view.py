@@ -1,0 +1,85 @@
+"""A built dataset as it stands: its manifest, joined to the labels that its sheet has now."""
+
+from collections.abc import Collection
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from featurestore.audio.folder import find_audio
+from featurestore.audio.info import AudioInfo
+from featurestore.axes import RECORDING
+from featurestore.catalog.dataset import ROLES
+from featurestore.errors import FeatureStoreError, suggest
+from featurestore.folders import folder_at
+from featurestore.labels.join import Labels, join_labels
+from featurestore.storage.entry import Entry
+from featurestore.storage.keys import StoredFeature
+from featurestore.storage.manifest import Manifest
+from featurestore.storage.refs import Refs
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class DatasetView:
+    """Labels are read once, when they are first needed."""
+
+    def __init__(self, refs: Refs, name: str, manifest: Manifest) -> None:
+        self.name, self.store, self.catalog = name, refs.store, refs.catalog
+        self.settings, self.manifest = refs.catalog.dataset(name), manifest
+        self.audio: dict[str, AudioInfo] = {
+            recording: info
+            for recording, info in manifest.read_as(self.settings).items()
+            if not self.settings.excludes(recording)
+        }
+        self._features: dict[str, StoredFeature] = {}
+
+    @cached_property
+    def _labels(self) -> Labels:
+        def unusable() -> Collection[str]:
+            """Files that the sheet may list although they are not built."""
+            folder = self.settings.audio
+            files = find_audio(folder) if folder_at(folder).exists() else {}
+            return {*files, *self.manifest.recordings, *self.manifest.failed} - self.audio.keys()
+
+        return join_labels(self.settings, self.audio, elsewhere=unusable)
+
+    @property
+    def has_subjects(self) -> bool:
+        """Without a source of subjects, each recording counts as its own."""
+        return "subject" in self._labels.columns
+
+    @cached_property
+    def table(self) -> "pd.DataFrame":
+        """A row for each recording: its id, subject, label, split and other columns, as text."""
+        import pandas as pd
+
+        cells = self._labels.cells
+        columns: dict[str, list[str | None]] = {RECORDING: list(cells)}
+        for name in dict.fromkeys([*ROLES, *self._labels.columns]):
+            columns[name] = [row.get(name) for row in cells.values()]
+        if not self.has_subjects:
+            columns["subject"] = columns[RECORDING]
+        return pd.DataFrame(columns, dtype="str")
+
+    def table_with_facts(self) -> "pd.DataFrame":
+        """The table, and what the manifest knows. The sheet's own columns keep their names."""
+        table = self.table.copy()
+        infos = [self.audio[recording] for recording in table[RECORDING]]
+        for fact in ("duration", "sample_rate", "channels", "encoding", "key"):
+            name = f"audio_{fact}" if fact in table or fact == "key" else fact
+            table[name] = [getattr(info, fact) for info in infos]
+        return table
+
+    def feature(self, name: str) -> StoredFeature:
+        if name not in self._features:
+            self._features[name] = self.manifest.stored(self.catalog.feature(name))
+        return self._features[name]
+
+    def entry(self, feature: str, recording: str) -> Entry:
+        if recording not in self.audio:
+            if reason := self.manifest.failed.get(recording):
+                raise FeatureStoreError(f"{recording} could not be built: {reason}")
+            hint = suggest(str(recording), self.audio)
+            raise FeatureStoreError(f'dataset {self.name} has no recording "{recording}". {hint}')
+        name = f"{self.feature(feature).key}/{self.audio[recording].key}"
+        return Entry(self.store, name, f"{feature} of {recording}")

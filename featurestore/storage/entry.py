@@ -1,0 +1,126 @@
+"""Reads one entry, checking every chunk. A plain Zarr reader takes a missing one for NaN."""
+
+import json
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from featurestore.axes import Axes
+from featurestore.errors import DamagedEntryError
+from featurestore.folders import Folder
+from featurestore.storage import zarr_format as zarr
+
+
+@lru_cache(64)
+def _shared(axes: Axes) -> Axes:
+    """Thousands of entries have equal axes, so they hold one copy."""
+    return axes
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One feature of one recording. It keeps nothing open, so it can be pickled or forked."""
+
+    store: Folder
+    name: str
+    """`<feature key>/<audio key>`."""
+    title: str
+    """The recording and the feature, for messages."""
+
+    @property
+    def address(self) -> str:
+        return self.store.address(self.name)
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return self._group()["attributes"]
+
+    @property
+    def frames(self) -> int:
+        return self._layout[1]
+
+    @property
+    def axes(self) -> Axes:
+        return self._layout[3]
+
+    def read(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """The frames from `start` up to `stop`, as a slice picks them: float32[time, width]."""
+        variable, frames, rows, axes = self._layout
+        start, stop, _ = slice(start, stop).indices(frames)
+        values = np.empty((max(stop - start, 0), len(axes.ticks)), np.float32)
+        for index in range(start // rows, math.ceil(stop / rows)) if len(values) else ():
+            name = zarr.chunk_name(variable, index, 2)
+            chunk = self._chunk(name, 4 * rows * values.shape[1]).view("<f4").reshape(rows, -1)
+            first = index * rows
+            part = chunk[max(start - first, 0) : stop - first]
+            values[max(first - start, 0) :][: len(part)] = part
+        return values
+
+    def verify(self) -> None:
+        """Check every file that any Zarr reader would use."""
+        for array, metadata in self._group()["consolidated_metadata"]["metadata"].items():
+            if self._file(f"{array}/{zarr.GROUP}") != json.dumps(metadata).encode():
+                raise self._damaged(f"{array}/{zarr.GROUP} has changed")
+            shape, rows = metadata["shape"], zarr.chunk_rows(metadata)
+            size = 4 * rows * shape[1] if len(shape) == 2 else None
+            for index in range(math.ceil(shape[0] / rows)):
+                self._chunk(zarr.chunk_name(array, index, len(shape)), size)
+
+    @cached_property
+    def _layout(self) -> tuple[str, int, int, Axes]:
+        group = self._group()
+        attributes, arrays = group["attributes"], group["consolidated_metadata"]["metadata"]
+        data = arrays[attributes["variable"]]
+        name = data["dimension_names"][1]
+        content = self._chunk(zarr.chunk_name(name, 0, 1))
+        ticks = zarr.decoded_ticks(content, arrays[name]["data_type"])
+        units = arrays[name]["attributes"].get("units", "")
+        axes = Axes(attributes["time_start"], attributes["time_step"], name, ticks, units)
+        return attributes["variable"], data["shape"][0], zarr.chunk_rows(data), _shared(axes)
+
+    def _group(self) -> dict[str, Any]:
+        try:
+            group = zarr.parsed_group(self.store.read(f"{self.name}/{zarr.GROUP}"))
+        except FileNotFoundError:
+            if self.store.exists(self.name):
+                raise self._damaged(f"{zarr.GROUP} is missing") from None
+            raise not_built(self.title) from None
+        if group is None:
+            raise self._damaged(f"{zarr.GROUP} fails its checksum")
+        attributes = group["attributes"]
+        if f"{attributes['feature_key']}/{attributes['audio_key']}" != self.name:
+            raise self._damaged("it holds another entry's files")
+        return group
+
+    def _file(self, name: str) -> bytes:
+        try:
+            return self.store.read(f"{self.name}/{name}")
+        except FileNotFoundError:
+            raise self._damaged(f"{name} is missing") from None
+
+    def _chunk(self, name: str, size: int | None = None) -> np.ndarray:
+        content = zarr.verified(self._file(name))
+        if content is None or size not in (None, len(content)):
+            raise self._damaged(f"chunk {name} fails its checksum")
+        return content
+
+    def _damaged(self, fault: str) -> DamagedEntryError:
+        return DamagedEntryError(
+            f"{self.title} is damaged: {fault}. Run `featurestore verify --repair`."
+        )
+
+
+def not_built(title: str) -> DamagedEntryError:
+    return DamagedEntryError(f"{title} is not in the store. Run `featurestore build`.")
+
+
+def built_keys(store: Folder, feature_key: str) -> set[str]:
+    """The audio keys for which the store holds this feature."""
+    return store.committed(feature_key, zarr.GROUP)
+
+
+def withdraw(store: Folder, name: str) -> None:
+    store.withdraw(name, zarr.GROUP)

@@ -1,0 +1,29 @@
+"""Content keys: what a feature's values depend on, and nothing else."""
+
+import json
+import re
+from typing import Any, NamedTuple, Self
+
+import xxhash
+
+from featurestore.transforms import Feature
+
+FEATURE_KEY = re.compile(r"[a-z_]+-[0-9a-f]{16}")
+AUDIO_KEY = re.compile(r"[0-9a-f]{32}(-[cr][\w.+]+)*")
+
+
+def short_hash(content: Any) -> str:
+    return xxhash.xxh3_64_hexdigest(json.dumps(content, sort_keys=True).encode())
+
+
+class StoredFeature(NamedTuple):
+    """A feature's settings, with the version of the transform that computes or computed it."""
+
+    settings: Feature
+    version: int
+    key: str
+
+    @classmethod
+    def current(cls, settings: Feature) -> Self:
+        key = f"{settings.kind}-{short_hash([settings.identity(), settings.version])}"
+        return cls(settings, settings.version, key)

@@ -1,0 +1,68 @@
+"""A dataset's manifest: which audio each id stands for, and which features are built of it."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+from featurestore.audio.info import AudioInfo
+from featurestore.catalog.dataset import Dataset
+from featurestore.folders import Stamp
+from featurestore.storage.keys import StoredFeature
+from featurestore.transforms import Feature
+
+
+class Built(NamedTuple):
+    key: str
+    version: int
+    settings: dict[str, Any]
+
+
+@dataclass
+class Manifest:
+    catalog: str
+    dataset: str
+    audio: str
+    """The catalog and the audio folder are given relative to the store, so all can move."""
+    features: dict[str, Built] = field(default_factory=dict)
+    recordings: dict[str, AudioInfo] = field(default_factory=dict)
+    failed: dict[str, str] = field(default_factory=dict)
+    """The files that could not be read, and why."""
+
+    def stored(self, settings: Feature) -> StoredFeature:
+        """The feature as it was built, under any name and by any version of its transform."""
+        identity = settings.identity()
+        alike = [built for built in self.features.values() if built.settings == identity]
+        if not alike:
+            return StoredFeature.current(settings)
+        newest = max(alike, key=lambda built: built.version)
+        return StoredFeature(settings, newest.version, newest.key)
+
+    def read_as(self, dataset: Dataset) -> dict[str, AudioInfo]:
+        """The recordings, with the channel and true rate that the catalog now gives them."""
+        chosen = dataset.channel, dataset.true_rate
+        return {
+            recording: info if info[-2:] == chosen else AudioInfo(*info[:-2], *chosen)
+            for recording, info in self.recordings.items()
+        }
+
+    def entries(self) -> dict[str, list[str]]:
+        """The audio keys in use, by feature key."""
+        keys = [info.key for info in self.recordings.values()]
+        return {built.key: keys for built in self.features.values()}
+
+    def to_json(self) -> dict[str, Any]:
+        features = {name: built._asdict() for name, built in self.features.items()}
+        return vars(self) | {"features": features, "fields": AudioInfo._fields}
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> Self:
+        return cls(
+            content["catalog"],
+            content["dataset"],
+            content["audio"],
+            {name: Built(**built) for name, built in content["features"].items()},
+            {
+                recording: AudioInfo._make((*row[:5], Stamp(*row[5]), *row[6:]))
+                for recording, row in content["recordings"].items()
+            },
+            content["failed"],
+        )

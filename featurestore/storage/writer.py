@@ -1,0 +1,95 @@
+"""Writes one entry in a staging directory, frame by frame, and then publishes it whole."""
+
+import json
+import math
+import os
+import shutil
+from typing import Any
+
+import numpy as np
+
+from featurestore.axes import TIME, Axes
+from featurestore.folders import Folder
+from featurestore.storage import zarr_format as zarr
+
+CHUNK_BYTES = 1 << 20
+TIME_ROWS = CHUNK_BYTES // 8
+
+
+def even_rows(frames: int, most: int) -> int:
+    """Rows for equal chunks, since Zarr pads the last chunk to the size of the others."""
+    return math.ceil(frames / math.ceil(frames / most)) if frames else 1
+
+
+def _packs_times(axes: Axes) -> bool:
+    """Left raw, a waveform's times would take twice the room of its samples."""
+    return len(axes.ticks) == 1
+
+
+def entry_bytes(frames: int, axes: Axes) -> int:
+    """About how much an entry takes."""
+    width = len(axes.ticks)
+    return frames * (4 * width + (1 if _packs_times(axes) else 8)) + 8 * width + 3500
+
+
+class EntryWriter:
+    """`expected` frames only sizes the chunks: the entry has as many as are appended."""
+
+    def __init__(self, store: Folder, variable: str, axes: Axes, expected: int) -> None:
+        self.store, self.variable, self.axes = store, variable, axes
+        width = len(axes.ticks)
+        self.rows = even_rows(expected, max(CHUNK_BYTES // (4 * width), 1))
+        self.buffer = np.empty((self.rows, width), "<f4")
+        self.frames = self.size = 0
+        self.staged: str | None = store.stage()
+        for array in (variable, TIME, axes.name):
+            os.mkdir(f"{self.staged}/{array}")
+
+    def append(self, frames: np.ndarray) -> None:
+        while len(frames):
+            index, filled = divmod(self.frames, self.rows)
+            part, frames = frames[: self.rows - filled], frames[self.rows - filled :]
+            self.buffer[filled : filled + len(part)] = part
+            self.frames += len(part)
+            if filled + len(part) == self.rows:
+                self._write(zarr.chunk_name(self.variable, index, 2), *zarr.encoded(self.buffer))
+
+    def commit(self, name: str, described: dict[str, str], provenance: dict[str, Any]) -> None:
+        axes, frames = self.axes, self.frames
+        index, filled = divmod(frames, self.rows)
+        if filled:
+            self.buffer[filled:] = np.nan
+            self._write(zarr.chunk_name(self.variable, index, 2), *zarr.encoded(self.buffer))
+        time_rows, packed = even_rows(frames, TIME_ROWS), _packs_times(axes)
+        for index, first in enumerate(range(0, frames, time_rows)):
+            times = axes.times(first, first + time_rows)
+            self._write(zarr.chunk_name(TIME, index, 1), *zarr.encoded(times, packed))
+        textual = isinstance(axes.ticks[0], str)
+        ticks = np.array(axes.ticks, str if textual else "<f8")
+        self._write(zarr.chunk_name(axes.name, 0, 1), *zarr.encoded(ticks))
+
+        along, across = {TIME: frames}, {axes.name: len(ticks)}
+        units = {"units": axes.units} if axes.units else {}
+        arrays = {
+            self.variable: (along | across, self.rows, "float32", described, False),
+            TIME: (along, time_rows, "float64", {"units": "s"}, packed),
+            axes.name: (across, len(ticks), "string" if textual else "float64", units, False),
+        }
+        documents = {
+            key: json.dumps(zarr.array_metadata(*of)).encode() for key, of in arrays.items()
+        }
+        for array, document in documents.items():
+            self._write(f"{array}/{zarr.GROUP}", document)
+        layout = {"variable": self.variable, "time_start": axes.start, "time_step": axes.step}
+        self._write(zarr.GROUP, zarr.group_document(layout | provenance, documents))
+        self.store.commit(str(self.staged), name, zarr.GROUP)
+        self.staged = None
+
+    def discard(self) -> None:
+        """Remove what has not been published."""
+        if self.staged:
+            shutil.rmtree(self.staged, ignore_errors=True)
+
+    def _write(self, name: str, content: Any, checksum: bytes = b"") -> None:
+        with open(f"{self.staged}/{name}", "wb") as file:
+            self.size += file.write(content) + file.write(checksum)

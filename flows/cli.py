@@ -1,0 +1,60 @@
+"""The `featurestore` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import featurestore
+from featurestore.errors import FeatureStoreError
+from flows import terminal
+from flows.commands.build import build
+from flows.commands.ls import ls
+from flows.commands.predict import predict
+from flows.commands.train import train
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    build,
+    ls,
+    train,
+    predict,
+):
+    app.command()(command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        terminal.say(f"featurestore {featurestore.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _featurestore(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Cache spectrograms and scalograms of vocalisations, and train models from the cache.
+
+    This is a research tool, not a diagnostic one.
+
+    Example: featurestore init recordings && featurestore build
+    """
+
+
+def main() -> None:
+    try:
+        app()
+    except FeatureStoreError as error:
+        terminal.note(error)
+        sys.exit(1)
+    except OSError as error:
+        terminal.note(f"{error.filename}: {error.strerror}." if error.filename else error)
+        sys.exit(1)
