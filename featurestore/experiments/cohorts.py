@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from featurestore.catalog.experiment import Experiment
-from featurestore.errors import FeatureStoreError, suggest
+from featurestore.errors import FeatureStoreError, listing, suggest
 from featurestore.labels import filters
 
 if TYPE_CHECKING:
@@ -45,6 +45,12 @@ def gather(store: "FeatureStore", experiment: Experiment) -> Cohorts:
         " individuals have several recordings, scores are too high: set columns.subject."
         for name, view in views.items()
         if name in present and not view.has_subjects
+    ]
+    notes += [
+        f"Left out of {name}, since they could not be built: {listing(view.manifest.failed)}."
+        " `featurestore build` gives the reasons."
+        for name, view in views.items()
+        if view.manifest.failed
     ]
     return Cohorts(table, views, (*strays, *notes))
 

@@ -69,6 +69,8 @@ def dataset_segments(
     **cutting: Any,
 ) -> Segments:
     """Every segment of one dataset. `cutting` holds the keys of an experiment's `segment`."""
+    if unused := cutting.keys() & {"test_hop", "per_subject"}:
+        raise FeatureStoreError(f"segments: {min(unused)} needs an experiment. Use segments_for.")
     if not isinstance(normalize, str):
         normalize = "minmax" if normalize else "none"
     try:

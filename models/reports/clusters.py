@@ -4,7 +4,9 @@ from itertools import cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.figure import Figure
+
+from featurestore.plots.style import figure
+from models.reports.page import data_uri
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -13,7 +15,7 @@ MOST_POINTS = 800
 MARKERS = "o^sDvP*X"
 
 
-def cluster_figure(embeddings: "xr.Dataset") -> Figure | None:
+def cluster_figure(embeddings: "xr.Dataset") -> str | None:
     """None if there are too few distinct embeddings to map."""
     from sklearn.manifold import TSNE
 
@@ -24,15 +26,17 @@ def cluster_figure(embeddings: "xr.Dataset") -> Figure | None:
         return None
     perplexity = min(30, (len(values) - 1) / 3)
     points = TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(values)
-    figure = Figure(figsize=(10, 4.4), layout="constrained")
-    for axes, column in zip(figure.subplots(1, 2), ("label", "cohort"), strict=True):
-        groups = shown[column].to_numpy()
-        names = sorted(set(groups))
-        dots = [
-            axes.scatter(*points[groups == name].T, s=14, marker=marker, alpha=0.7, linewidths=0)
-            for name, marker in zip(names, cycle(MARKERS))
-        ]
-        axes.set(title=f"By {column}", xticks=[], yticks=[])
-        if len(names) <= 12:
-            axes.legend(dots, [name or "unlabelled" for name in names], markerscale=1.6)
-    return figure
+    with figure(9.2, 4.2) as picture:
+        for panel, column in zip(picture.subplots(1, 2), ("label", "cohort"), strict=True):
+            groups = shown[column].to_numpy()
+            names = sorted(set(groups))
+            dots = [
+                panel.scatter(
+                    *points[groups == name].T, s=14, marker=marker, alpha=0.7, linewidths=0
+                )
+                for name, marker in zip(names, cycle(MARKERS))
+            ]
+            panel.set(title=f"By {column}", xticks=[], yticks=[])
+            if len(names) <= 12:
+                panel.legend(dots, [name or "unlabelled" for name in names], markerscale=1.6)
+        return data_uri(picture)

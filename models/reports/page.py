@@ -1,23 +1,21 @@
 """What every report shares: escaped templates, and figures that live inside the page."""
 
 from base64 import b64encode
-from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import featurestore
+from featurestore.plots.style import png
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 def data_uri(figure: "Figure") -> str:
-    """A figure as the `src` of an image."""
-    buffer = BytesIO()
-    figure.savefig(buffer, format="png", dpi=130)
-    return "data:image/png;base64," + b64encode(buffer.getvalue()).decode()
+    """A figure as the `src` of an image. Call it inside the figure's own block."""
+    return "data:image/png;base64," + b64encode(png(figure)).decode()
 
 
 def write_page(path: Path, template: Path, **values: Any) -> None:

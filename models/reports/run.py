@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import yaml
-from featurestore.plots.style import house_style
 
 from models.evaluation.outcome import Outcome
 from models.evaluation.scores import METRICS
@@ -13,11 +12,10 @@ from models.learner import Learner
 from models.reports.clusters import cluster_figure
 from models.reports.curves import learning_curves, operating_curves
 from models.reports.examples import attention_figure, choose_examples, example_figure
-from models.reports.page import data_uri, write_page
+from models.reports.page import write_page
 
 if TYPE_CHECKING:
     import xarray as xr
-    from matplotlib.figure import Figure
 
     from models.runs.plan import Plan
 
@@ -31,9 +29,7 @@ def write_report(
     embeddings: "xr.Dataset | None",
 ) -> None:
     """One HTML file that needs no network."""
-    with house_style():
-        drawn = _figures(plan, learners, outcome, embeddings)
-        figures = {name: data_uri(figure) for name, figure in drawn if figure is not None}
+    figures = {name: uri for name, uri in _figures(plan, learners, outcome, embeddings) if uri}
     sides = vars(outcome.whole).items() if outcome else []
     write_page(
         path,
@@ -55,7 +51,7 @@ def _figures(
     learners: Sequence[Learner],
     outcome: Outcome | None,
     embeddings: "xr.Dataset | None",
-) -> Iterator[tuple[str, "Figure | None"]]:
+) -> Iterator[tuple[str, str | None]]:
     yield "learning", learning_curves([learner.history for learner in learners])
     if embeddings is not None:
         yield "embeddings", cluster_figure(embeddings)

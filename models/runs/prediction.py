@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,15 @@ class Scored:
     failed: list[dict[str, str]] = field(default_factory=list)
     """The `recording` and `reason` of each that could not be scored."""
     notes: list[str] = field(default_factory=list)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "classes": self.classes,
+            "threshold": self.threshold,
+            "recordings": self.recordings.to_dict("records"),
+            "segments": self.segments.to_dict("records"),
+            "failed": self.failed,
+        }
 
     def submission(self) -> str:
         """The challenge's line: 0 or 1 for each recording, in sorted file-name order."""

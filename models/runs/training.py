@@ -1,7 +1,7 @@
 """One experiment, from the cache to a finished run folder."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,24 +19,15 @@ from models.learner import Learner, Progress
 from models.registry import learner_class
 from models.runs.folder import METRICS, RECORD, RunFolder, read_json, remove, write_json
 from models.runs.plan import Plan, plan
+from models.runs.summary import Run
 
 if TYPE_CHECKING:
     import xarray as xr
+
     from featurestore.audit import Finding
     from featurestore.store import FeatureStore
 
 PLACE = ("dataset", "recording", "subject", "cohort", "start", "label", "target")
-
-
-@dataclass(frozen=True)
-class Run:
-    """A finished run."""
-
-    folder: Path
-    metrics: dict[str, Any]
-    """The contents of metrics.json."""
-    trained: bool
-    """False if the folder already held this very run, and was left as it was."""
 
 
 def train(
@@ -47,6 +38,8 @@ def train(
     out: str | Path | None = None,
     device: str = "auto",
     overwrite: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
     progress: Progress | None = None,
     findings: Sequence["Finding"] | None = None,
     report: bool = True,
@@ -61,7 +54,9 @@ def train(
     progress = progress or (lambda done, total, text: None)
     learner_class(experiment.model)
     folder = RunFolder(Path(out) if out else default_folder(store, name))
-    notes = build_missing(store, experiment, device, progress) if build else []
+    if build:
+        options = {"device": device, "workers": workers, "scheduler": scheduler}
+        build_missing(store, experiment, progress=progress, **options)
     planned = plan(store, name, experiment, device)
     if not overwrite and folder.finished_as() == planned.record.fingerprint:
         return Run(folder.path, read_json(folder.path / METRICS), trained=False)
@@ -78,7 +73,7 @@ def train(
             _fitted(planned, fold, draft, device, progress) for fold in planned.division.folds
         ]
         progress(0, 1, "scoring")
-        notes += planned.notes + [note for learner in learners for note in learner.notes]
+        notes = planned.notes + [note for learner in learners for note in learner.notes]
         metrics = {
             "experiment": name,
             "model": experiment.model,
@@ -99,20 +94,15 @@ def default_folder(store: "FeatureStore", name: str) -> Path:
     return store.catalog.folder / "runs" / name
 
 
-def build_missing(
-    store: "FeatureStore", experiment: Experiment, device: str, progress: Progress
-) -> list[str]:
-    """Compute the experiment's features wherever the audio is there. Returns notes."""
-    notes = []
+def build_missing(store: "FeatureStore", experiment: Experiment, **options: Any) -> None:
+    """Compute the experiment's features wherever the audio is there, with a build's options."""
     for dataset in experiment.datasets:
         if store.audio_present(dataset):
-            summary = store.build(
-                dataset, features=experiment.features, device=device, progress=progress
-            )
-            notes += [
-                f"Left out: {failure.recording}: {failure.reason}" for failure in summary.failed
-            ]
-    return notes
+            summary = store.build(dataset, features=experiment.features, **options)
+            # A recording whose audio is at fault has left the dataset, and the run notes it.
+            kept = store.dataset(dataset).audio if summary.failed else {}
+            if failure := next((each for each in summary.failed if each.recording in kept), None):
+                raise FeatureStoreError(str(failure))
 
 
 def _fitted(planned: Plan, fold: int, draft: RunFolder, device: str, progress: Progress) -> Learner:

@@ -39,6 +39,7 @@ def divided(tables, has_subjects=True, **settings):
             name=name,
             table=table,
             has_subjects=has_subjects,
+            manifest=SimpleNamespace(failed={}),
             audio={
                 row["recording"]: SimpleNamespace(digest=row.get("sound", name + row["recording"]))
                 for row in table.to_dict("records")

@@ -1,0 +1,45 @@
+"""A finished run, in a few lines for a terminal or a log."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from models.evaluation.scores import METRICS
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run."""
+
+    folder: Path
+    metrics: dict[str, Any]
+    """The contents of metrics.json."""
+    trained: bool
+    """False if the folder already held this very run, and was left as it was."""
+    failed: tuple[()] = ()
+    """Always empty, unlike a sweep's: a single run that fails raises instead."""
+
+    def remarks(self) -> list[str]:
+        """The audit's findings, then the notes."""
+        findings = self.metrics["findings"]
+        return [f"{each['kind'].capitalize()}: {each['message']}" for each in findings] + [
+            f"Note: {note}" for note in self.metrics["notes"]
+        ]
+
+    def table(self) -> tuple[list[str], list[list[str]]]:
+        """A header, and a row for each level of each set that was scored."""
+        sets = [(side, self.metrics[side]) for side in ("valid", "test")]
+        sets += [(f"test: {k}", v) for k, v in self.metrics.get("test_sets", {}).items()]
+        rows = []
+        for name, scores in sets:
+            for level, own in (scores or {}).items():
+                cells = ["undefined" if own[key] is None else f"{own[key]:.3f}" for key in METRICS]
+                interval = "-".join(f"{end:.2f}" for end in own["intervals"]["uar"] or ())
+                rows.append([name, level, f"{own['count']:,}", cells[0], interval, *cells[1:]])
+        uar, *others = METRICS.values()
+        return ["Set", "Per", "Count", uar, "95% interval", *others], rows
+
+    def closing(self) -> list[str]:
+        """What became of the folder."""
+        kept = f"{self.folder} already holds this run. To train it again, give --overwrite."
+        return [*([] if self.trained else [kept]), f"Report: {self.folder / 'report.html'}"]

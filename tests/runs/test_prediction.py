@@ -1,0 +1,78 @@
+import json
+
+import pandas as pd
+import pytest
+
+from featurestore.errors import FeatureStoreError
+from featurestore.transforms import KINDS
+from models.runs import prediction
+from models.runs.prediction import predict
+from tests.runs.conftest import hum
+from tests.runs.test_training import QUICK_CNN
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"split": {"folds": 2}, "segment": {"length": 0.5, "test_hop": 0.3, "start": 0.1}}, QUICK_CNN],
+)
+def test_a_test_recording_gets_the_runs_probabilities_whatever_else_is_scored(lab, settings):
+    run = lab.train(**settings).folder
+    rows = pd.read_csv(run / "predictions.csv").query("recording == '020-1.wav'")
+    path = lab.folder / "recordings/020-1.wav"
+    for audio in ([path], [path.parent]):
+        found = predict(run, audio, device="cpu").segments.query(f"recording == {str(path)!r}")
+        assert found["start"].tolist() == rows["start"].tolist()
+        assert found["probability"].tolist() == pytest.approx(
+            rows["probability"].tolist(), abs=1e-6
+        )
+
+
+def test_a_submission_is_in_file_name_order_however_files_are_batched(
+    original, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(prediction, "BATCH_BYTES", 1)
+    files = [hum(tmp_path / "a/3.wav", "ASD"), hum(tmp_path / "b/1.wav"), hum(tmp_path / "b/2.wav")]
+    assert predict(original.folder / "first", files).submission() == "0,0,1\n"
+
+
+def test_a_higher_rate_is_resampled_and_unusable_audio_is_named(original, tmp_path):
+    hum(tmp_path / "high.wav", "ASD", rate=11025)
+    hum(tmp_path / "low.wav", rate=4000)
+    hum(tmp_path / "tiny.wav", seconds=0.001)
+    (tmp_path / "text.wav").write_text("not audio")
+    scored = predict(original.folder / "first", [tmp_path])
+    assert scored.recordings["predicted"].tolist() == ["ASD"]
+    assert "Resampled" in scored.notes[0]
+    low, text, tiny = (failure["reason"] for failure in scored.failed)
+    assert "4000 Hz cannot give the frequencies of spec, which reach 4000 Hz" in low
+    assert "not an audio file" in text
+    assert "too short" in tiny
+    with pytest.raises(FeatureStoreError, match="would lack recordings"):
+        scored.submission()
+
+
+def test_upsampling_does_not_make_up_for_a_low_rate(lab):
+    spec = {"kind": "stft", "window": 0.02, "bins": 16, "sample_rate": 6000}
+    run = lab.train(defined={"spec": spec}).folder
+    scored = predict(run, [hum(lab.folder / f"{rate}.wav", rate=rate) for rate in (4000, 6000)])
+    assert len(scored.recordings) == 1
+    assert "Use audio recorded at 6000 Hz or more" in scored.failed[0]["reason"]
+
+
+def test_another_version_of_the_transform_is_refused(original, monkeypatch):
+    monkeypatch.setattr(KINDS["stft"], "version", 99)
+    with pytest.raises(FeatureStoreError, match=r"this featurestore has version 99. Retrain"):
+        predict(original.folder / "first", [original.folder / "recordings"])
+
+
+def test_what_is_no_run_or_no_audio_is_refused(lab):
+    run, audio = lab.folder / "first", [lab.folder / "recordings"]
+    with pytest.raises(FeatureStoreError, match="holds no finished run"):
+        predict(lab.folder, audio)
+    with pytest.raises(FeatureStoreError, match="no audio under"):
+        predict(run, [run])
+    with pytest.raises(FeatureStoreError, match="has no embeddings"):
+        predict(run, audio, embeddings=True)
+    (run / "run.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(FeatureStoreError, match=r"format 99.*Upgrade"):
+        predict(run, audio)
