@@ -8,6 +8,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import StandardScaler
 
 from featurestore.errors import FeatureStoreError
+from featurestore.experiments.sides import thinned
 from featurestore.reading.segments import Segments
 from models.classical.methods import METHODS, Arrays
 from models.evaluation.decisions import best_threshold
@@ -37,7 +38,8 @@ class ClassicalLearner(Learner):
 
     def fit(self, lesson: Lesson) -> None:
         method, experiment = self._method, self.problem.experiment
-        train = _thinned(lesson.train, method.most_segments)
+        most = max(1, method.most_segments // len(self.problem.classes))
+        train = thinned(lesson.train, lesson.train.labels, most)
         if len(train) < len(lesson.train):
             self.notes.append(
                 f"{experiment.model} was fitted on {len(train):,} evenly spaced segments of the"
@@ -101,16 +103,3 @@ def summarise(segments: Segments) -> np.ndarray:
             statistics.append(np.isnan(values).mean(axis=(1, 2))[:, None])
         rows.append(np.hstack(statistics))
     return np.concatenate(rows)
-
-
-def _thinned(segments: Segments, most: int) -> Segments:
-    """At most this many segments, evenly spaced within each class."""
-    if len(segments) <= most:
-        return segments
-    classes = np.unique(segments.labels)
-    kept = []
-    for label in classes:
-        members = np.flatnonzero(segments.labels == label)
-        count = min(len(members), max(1, most // len(classes)))
-        kept.append(members[np.linspace(0, len(members) - 1, count).round().astype(int)])
-    return segments.take(np.sort(np.concatenate(kept)))

@@ -1,0 +1,49 @@
+# CHILDES Asymmetries: Dutch children with typical development (TD), ADHD or autism (ASD).
+# Copy this file next to a folder `asymmetries` that holds SK-TD/, SK-ADHD/ and SK-ASD/.
+# The experiments are those of Rakotomanana and Rouhafzay (2026) within this corpus.
+# Without `preset: paper`, our defaults apply, which train in minutes on a CPU.
+store: store
+
+features:
+  wave_16k: {kind: waveform, sample_rate: 16000}
+  biomarkers: {kind: biomarkers}
+
+datasets:
+  asymmetries:
+    audio: asymmetries
+    # One recording is one child. If a child has several, make {subject} match only the child.
+    pattern: "SK-{label}/{subject}"
+    channel: mean
+    features: [wave_16k, biomarkers]
+
+experiments:
+  # ASD against the rest, with 7 children held out from each group.
+  asd: &asd
+    dataset: asymmetries
+    features: [wave_16k]
+    segment: {length: 0.5, hop: 0.1, per_subject: 1000}
+    model: tfc
+    preset: paper
+    positive: ASD
+    balance: true
+    seed: 42
+    split:
+      holdout:
+        - {where: {label: TD}, n: 7}
+        - {where: {label: ADHD}, n: 7}
+        - {where: {label: ASD}, n: 7}
+
+  frozen: {<<: *asd, pretraining: {freeze: true}}
+
+  three_groups: {<<: *asd, positive: null}
+
+  learning_rates:
+    <<: *asd
+    sweep: {pretraining.learning_rate: [0.0001, 0.0003, 0.0005]}
+
+  baselines:
+    <<: *asd
+    features: [biomarkers]
+    model: svm
+    sweep:
+      model: [svm, logistic_regression, naive_bayes, random_forest, knn, decision_tree]

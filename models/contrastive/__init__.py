@@ -1,0 +1,1 @@
+"""Time-frequency contrastive learning on waveforms: `model: tfc`."""

@@ -1,0 +1,61 @@
+"""What pre-training and fine-tuning minimise on a batch."""
+
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from models.contrastive.augment import augment_frequency, augment_time, change_speed
+from models.contrastive.loss import contrast
+from models.contrastive.network import Encoders, Tfc
+from models.contrastive.views import levelled
+from models.training.feed import Batch
+
+CONTRAST_WEIGHT = 0.2
+"""Of the contrastive loss in fine-tuning, beside the cross-entropy."""
+
+
+@dataclass
+class Objectives:
+    temperature: float
+    supervised: bool
+    """If false, a chunk's only positive in pre-training is its own other embedding."""
+    varies_speed: bool
+    augments_fine_tuning: bool
+    _losses: list[Tensor] = field(default_factory=list)
+
+    def pretraining(self, encoders: Encoders, batch: Batch) -> Tensor:
+        """The mean of three contrasts: within time, within frequency, and across the two."""
+        plain = levelled(batch.inputs[0][..., 0])
+        waves, magnitudes = self._augmented(encoders, plain)
+        time, other_time = encoders.time(torch.cat([plain, waves])).chunk(2)
+        both = torch.cat([encoders.magnitudes(plain), magnitudes])
+        frequency, other_frequency = encoders.frequency(both).chunk(2)
+        labels = batch.labels if self.supervised else torch.arange(len(plain), device=plain.device)
+        pairs = [(time, other_time), (frequency, other_frequency), (time, other_frequency)]
+        loss = torch.stack([contrast(*pair, labels, self.temperature) for pair in pairs]).mean()
+        self._losses.append(loss.detach())
+        return loss
+
+    def epoch_score(self) -> float:
+        """Minus the mean pre-training loss since the last call, so that the lowest is kept."""
+        losses, self._losses = self._losses, []
+        return -torch.stack(losses).mean().item()
+
+    def fine_tuning(self, network: Tfc, batch: Batch) -> Tensor:
+        """Cross-entropy, plus the contrast across the two views."""
+        encoders, waves = network.encoders, levelled(batch.inputs[0][..., 0])
+        if self.augments_fine_tuning:
+            waves, magnitudes = self._augmented(encoders, waves)
+        else:
+            magnitudes = encoders.magnitudes(waves)
+        time, frequency = encoders.time(waves), encoders.frequency(magnitudes)
+        logits = network.classify(torch.cat([time, frequency], dim=1))
+        across = contrast(time, frequency, batch.labels, self.temperature)
+        return functional.cross_entropy(logits, batch.labels) + CONTRAST_WEIGHT * across
+
+    def _augmented(self, encoders: Encoders, waves: Tensor) -> tuple[Tensor, Tensor]:
+        if self.varies_speed:
+            waves = change_speed(waves)
+        return augment_time(waves), augment_frequency(encoders.magnitudes(waves))
