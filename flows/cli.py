@@ -8,8 +8,10 @@ import typer
 import featurestore
 from featurestore.errors import FeatureStoreError
 from flows import terminal
+from flows.commands.audit import audit
 from flows.commands.build import build
 from flows.commands.ls import ls
+from flows.commands.plot import plot
 from flows.commands.predict import predict
 from flows.commands.train import train
 
@@ -23,6 +25,8 @@ app = typer.Typer(
 for command in (
     build,
     ls,
+    plot,
+    audit,
     train,
     predict,
 ):

@@ -18,5 +18,8 @@ class Finding:
     def __post_init__(self) -> None:
         object.__setattr__(self, "message", f"{self.found} {self.evidence} {self.advice}")
 
+    def __str__(self) -> str:
+        return f"{self.kind.capitalize()}: {self.message}"
+
     def as_json(self) -> dict[str, str]:
         return asdict(self)

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import xxhash
-from loky import cpu_count
 
+from featurestore.audio.file import AudioFile
 from featurestore.audit.finding import Finding
 from featurestore.audit.listening import survey_feature, survey_samples
 from featurestore.audit.survey import STEP, Survey
 from featurestore.axes import FREQUENCY
-from featurestore.errors import AudioError
+from featurestore.build.workers import usable_cores
+from featurestore.errors import AudioError, DamagedEntryError
 from featurestore.text import counted
 
 if TYPE_CHECKING:
@@ -69,7 +70,10 @@ def _best_feature(view: "DatasetView", recording: str, features: Sequence[str]) 
     """A waveform, or else the spectrum with enough bands whose frames are nearest a survey's."""
     ranks = {}
     for name in features:
-        axes = view.entry(name, recording).axes
+        try:
+            axes = view.entry(name, recording).axes
+        except DamagedEntryError:
+            continue
         if view.feature(name).settings.kind == "waveform":
             return name
         if axes.name == FREQUENCY:
@@ -81,7 +85,7 @@ def _from_audio(
     store: "FeatureStore", view: "DatasetView", recordings: Sequence[str], progress: Progress | None
 ) -> dict[str, Survey]:
     """Surveys by audio key, as far as they are kept or the audio is there."""
-    owner = f"{store.catalog.path.name}/{view.name}".encode(errors="replace")
+    owner = store.refs.manifest_name(view.name).encode()
     file = f"audit/{xxhash.xxh3_64_hexdigest(owner)}.v{VERSION}.npz"
     kept: dict[str, Survey] = {}
     with suppress(OSError, zipfile.BadZipFile, ValueError, KeyError, EOFError):
@@ -92,7 +96,7 @@ def _from_audio(
 
     def listen(recording: str) -> Survey | None:
         info = view.audio[recording]
-        audio = store.audio_file(view.name, recording)
+        audio = AudioFile.of(view.settings, recording)
         with suppress(AudioError, OSError):
             # A copied or touched file has a new stamp, and may still hold the same bytes.
             now = info if audio.folder.stamp(audio.name) == info.stamp else audio.probe()
@@ -100,7 +104,7 @@ def _from_audio(
                 return survey_samples(audio.blocks(now.stamp), info.sample_rate)
         return None
 
-    pool = ThreadPoolExecutor(min(cpu_count(), 8))
+    pool = ThreadPoolExecutor(min(usable_cores(), 8))
     try:
         surveyed = zip(wanted, pool.map(listen, wanted.values()), strict=True)
         for done, (key, survey) in enumerate(surveyed, 1):

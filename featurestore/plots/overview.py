@@ -1,0 +1,76 @@
+"""The picture that `featurestore plot` saves."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from featurestore.errors import FeatureStoreError, suggest
+from featurestore.plots.spectra import draw_spectra
+from featurestore.plots.stretch import draw_stretch, grid_shape
+from featurestore.plots.style import figure
+from featurestore.transforms.spectral import Spectral
+
+if TYPE_CHECKING:
+    from featurestore.store import FeatureStore
+
+PARTS = ("stretch", "spectra")
+FORMATS = (".png", ".pdf", ".svg", ".jpg")
+USUAL_PANELS, MOST_PANELS = 9, 30
+
+
+def save_overview(
+    store: "FeatureStore",
+    dataset: str | None = None,
+    recording: str | None = None,
+    *,
+    features: Sequence[str] = (),
+    start: float = 0.0,
+    length: float | None = None,
+    by: str = "label",
+    only: str | None = None,
+    out: Path | None = None,
+) -> Path:
+    """Save a stretch of one recording above the groups' mean spectra, and return the file."""
+    if only not in (None, *PARTS):
+        raise FeatureStoreError(f'There is no part "{only}" to draw. {suggest(str(only), PARTS)}')
+    built = [holding for holding in store.contents(dataset) if holding.cached]
+    if not built:
+        raise FeatureStoreError("Nothing is built yet. Run `featurestore build` first.")
+    view = store.dataset(built[0].dataset)
+    file = _file(out or store.catalog.folder / "plots", view.name)
+    own = {holding.feature: holding for holding in built if holding.dataset == view.name}
+    whole = [name for name, holding in own.items() if holding.cached == holding.recordings]
+    names = store.catalog.expanded(features) or (whole or list(own))[:USUAL_PANELS]
+    if len(names) > MOST_PANELS:
+        raise FeatureStoreError(f"{len(names)} features are too many. Choose up to {MOST_PANELS}.")
+    if unbuilt := [name for name in names if name not in own]:
+        raise FeatureStoreError(
+            f"{unbuilt[0]} is not built for {view.name}. List it in the dataset's features, and "
+            "run `featurestore build`."
+        )
+
+    # The spectra come from the feature with most bands, and of those the quickest to read.
+    spectral = [name for name in names if isinstance(store.catalog.feature(name), Spectral)]
+    finest = max(spectral or names, key=lambda name: (own[name].width, -own[name].size))
+    rows, columns = grid_shape(len(names))
+    heights = {"stretch": 0.3 + 2.9 * rows, "spectra": 3.4}
+    parts = [only] if only else PARTS if spectral else ["stretch"]
+    ratios = [heights[part] for part in parts]
+    with figure(9 if only == "spectra" else max(9, 4.4 * columns), sum(ratios)) as picture:
+        places = picture.subfigures(len(parts), squeeze=False, height_ratios=ratios).ravel()
+        for part, place in zip(parts, places, strict=True):
+            if part == "stretch":
+                draw_stretch(place, view, recording or min(view.audio), names, start, length)
+            else:
+                draw_spectra(place.subplots(), view, finest, by)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        picture.savefig(file)
+    return file
+
+
+def _file(out: Path, dataset: str) -> Path:
+    if out.is_dir() or not out.suffix:
+        return out / f"{dataset}.png"
+    if out.suffix.lower() not in FORMATS:
+        raise FeatureStoreError(f"Cannot save a picture as {out.name}. Use {', '.join(FORMATS)}.")
+    return out

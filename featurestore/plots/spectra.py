@@ -1,0 +1,86 @@
+"""Each group's mean spectrum, with subjects weighted equally."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes as Panel
+from scipy.special import stdtrit
+
+from featurestore.errors import FeatureStoreError
+from featurestore.labels.filters import column
+from featurestore.plots.feature import frequency_unit
+from featurestore.text import counted, printable
+from featurestore.transforms.spectral import DB_FLOOR, Spectral
+
+if TYPE_CHECKING:
+    from featurestore.reading.view import DatasetView
+    from featurestore.storage.entry import Entry
+
+MOST_GROUPS = 14
+_VALUES_A_PIECE = 2**18
+_MOST_PIECES = 16
+"""A longer recording is represented by this many evenly spaced pieces."""
+
+
+def subject_spectra(view: "DatasetView", feature: str, by: str = "label") -> pd.DataFrame:
+    """Mean levels in dB: a row for each (group, subject), and a column for each frequency in Hz.
+
+    A subject's frames are pooled. Above the reach of its recordings, its levels are NaN.
+    """
+    settings = view.feature(feature).settings
+    if not isinstance(settings, Spectral):
+        raise FeatureStoreError(f"{feature} has no spectrum. Choose an stft or a cwt.")
+    groups = column(view.table, by)
+    groups = groups.fillna(f"no {by}" if groups.notna().any() else "all")
+    if groups.nunique() > MOST_GROUPS:
+        raise FeatureStoreError(
+            f"{by} has {groups.nunique():,} values, too many to draw. Give --by a column with "
+            f"up to {MOST_GROUPS}, or use --only stretch."
+        )
+    entries = [view.entry(feature, recording) for recording in view.table["recording"]]
+    hertz = np.array(max((entry.axes.ticks for entry in entries), key=lambda t: t[-1]), float)
+    means = np.array([_mean_on(hertz, entry, settings) for entry in entries])
+    seconds = np.array([entry.frames * entry.axes.step for entry in entries])
+    weights = pd.DataFrame(seconds[:, None] * np.isfinite(means), columns=hertz)
+    keys = [groups.rename("group"), view.table["subject"]]
+    pooled = (weights * means).groupby(keys).sum() / weights.groupby(keys).sum()
+    return 20 / settings.power * np.log10(pooled.dropna(how="all").clip(lower=DB_FLOOR))
+
+
+def draw_spectra(panel: Panel, view: "DatasetView", feature: str, by: str = "label") -> None:
+    """The mean is taken in dB, so that a loud subject counts no more than a quiet one."""
+    spectra = subject_spectra(view, feature, by)
+    unit, name = frequency_unit(spectra.columns[-1])
+    frequencies = spectra.columns.to_numpy() / unit
+    lines, names = [], []
+    for group, levels in spectra.groupby("group"):
+        mean, reach = levels.mean(), levels.sem() * stdtrit(levels.count() - 1, 0.975)
+        lines += panel.plot(frequencies, mean, linewidth=1.2)
+        names.append(printable(f"{group} ({counted(len(levels), 'subject')})"))
+        if len(levels) > 2:
+            shade = {"color": lines[-1].get_color(), "alpha": 0.2, "linewidth": 0}
+            panel.fill_between(frequencies, mean - reach, mean + reach, **shade)
+    if lines:
+        panel.legend(lines, names, title=printable(by), loc="upper left", bbox_to_anchor=(1, 1))
+    in_db = view.feature(feature).settings.model_copy(update={"scale": "db"})
+    panel.set(
+        title=f"Mean spectrum in {feature}: subjects weighted equally, with 95% intervals",
+        xlabel=name,
+        ylabel=in_db.describe()["units"],
+    )
+    panel.margins(x=0)
+
+
+def _mean_on(hertz: np.ndarray, entry: "Entry", settings: Spectral) -> np.ndarray:
+    if not entry.frames:
+        return np.full(len(hertz), np.nan)
+    ticks = np.array(entry.axes.ticks, float)
+    size = max(1, _VALUES_A_PIECE // len(ticks))
+    pieces = -(-entry.frames // size)
+    total, frames = np.zeros(len(ticks)), 0
+    for piece in np.linspace(0, pieces - 1, min(pieces, _MOST_PIECES)).round().astype(int):
+        values = entry.read(piece * size, min((piece + 1) * size, entry.frames))
+        total += settings.to_linear(values).sum(axis=0, dtype=float)
+        frames += len(values)
+    return np.interp(hertz, ticks, total / frames, right=np.nan)

@@ -1,0 +1,141 @@
+"""A sweep's result, for the terminal, a spreadsheet and a browser."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from featurestore.audit import Finding
+from featurestore.errors import listing
+from featurestore.text import counted, write_csv
+from models.sweeps.ranking import LEVELS, Finished, Score, Standing, scores
+from models.sweeps.variants import Failure, setting, shown
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    name: str
+    folder: Path
+    standings: Sequence[Standing]
+    """Best first."""
+    failed: Sequence[Failure]
+    trained: int
+    """The runs that were not already there."""
+    findings: Sequence[Finding]
+
+    @property
+    def page(self) -> Path:
+        return self.folder / "leaderboard.html"
+
+    @property
+    def winner(self) -> Standing:
+        return self.standings[0]
+
+    @property
+    def notes(self) -> list[str]:
+        """What the winner's own report notes."""
+        return self.winner.runs[0].metrics["notes"]
+
+    @cached_property
+    def test(self) -> dict[str, Score] | None:
+        """The winner's test scores. Showing the others' would invite choosing by them."""
+        tested = self.winner.runs[0].metrics["test"]
+        scorable = tested and tested["segment"]["uar"] is not None
+        return scores([self.winner.runs], "test")[0] if scorable else None
+
+    @property
+    def verdict(self) -> str:
+        """Whether the winner can be told from the rest."""
+        leaders = [standing for standing in self.standings if standing.leading]
+        subjects = counted(self.winner.valid["segment"].subjects, "validation subject")
+        if len(self.standings) == 1:
+            return "There is only one setting, so nothing is compared."
+        if len(leaders) == 1:
+            return f"The winner is clearly ahead of every other setting, on {subjects}."
+        return (
+            f"The leaders cannot be told apart on {subjects}: ranks"
+            f" {listing((standing.rank for standing in leaders), 12)} are within chance of the"
+            " first. Any of them is a fair choice."
+        )
+
+    @property
+    def tally(self) -> str:
+        finished = sum(len(standing.runs) for standing in self.standings)
+        return (
+            f"{counted(finished + len(self.failed), 'run')}: {self.trained} trained,"
+            f" {finished - self.trained} unchanged, {len(self.failed)} failed."
+        )
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """The leaderboard as plain JSON."""
+        return {
+            "experiment": self.name,
+            "winner": self.winner.setting,
+            "verdict": self.verdict,
+            "trained": self.trained,
+            "failed": len(self.failed),
+            "findings": [finding.as_json() for finding in self.findings],
+            "runs": json.loads(self.runs().to_json(orient="records")),
+        }
+
+    def remarks(self) -> list[str]:
+        return [*map(str, self.findings), *(f"Note: {note}" for note in self.notes)]
+
+    def table(self) -> tuple[list[str], list[list[str]]]:
+        header = ["Rank", "Setting", "Seeds", "Valid UAR, segments", "Valid UAR, subjects", ""]
+        return header, [
+            [str(s.rank), s.setting, str(len(s.runs)), *map(str, s.valid.values()), s.against_first]
+            for s in self.standings
+        ]
+
+    def closing(self) -> list[str]:
+        test = "There are no labelled test subjects of every class, so it has no test score."
+        if self.test:
+            test = "Test UAR {segment} per segment, {subject} per subject.".format(**self.test)
+        return [
+            self.verdict,
+            f"Winner: {self.winner.setting}. {test}",
+            *(f"Failed: {failure}" for failure in self.failed),
+            self.tally,
+            f"Leaderboard: {self.page}",
+        ]
+
+    def runs(self) -> pd.DataFrame:
+        """A row a run. Rank, `valid_` and `test_` belong to its setting, and `run_` to itself."""
+        finished = [(standing, run) for standing in self.standings for run in standing.runs]
+        changes = [run.variant.changes for _, run in finished] + [f.changes for f in self.failed]
+        outcomes = [self._row(standing, run) for standing, run in finished]
+        outcomes += [{"status": "failed", "reason": failure.reason} for failure in self.failed]
+        varied = pd.DataFrame([{key: shown(v) for key, v in each.items()} for each in changes])
+        table = pd.DataFrame(outcomes).astype({"rank": "Int64"}).round(6)
+        table.insert(1, "setting", [setting(each) for each in changes])
+        return pd.concat([table.iloc[:, :2], varied, table.iloc[:, 2:]], axis=1)
+
+    def write(self) -> None:
+        from models.reports.page import write_page
+        from models.sweeps.pictures import loss_figure, resolution_figure
+
+        write_csv(self.runs(), self.folder / "leaderboard.csv")
+        write_page(
+            self.page,
+            Path(__file__).parent / "templates" / "leaderboard.html",
+            board=self,
+            resolution=resolution_figure(self.standings),
+            losses=loss_figure(self.standings),
+        )
+
+    def _row(self, standing: Standing, run: Finished) -> dict[str, Any]:
+        row: dict[str, Any] = {"rank": standing.rank, "status": "ok", "leading": standing.leading}
+        test = self.test if standing is self.winner else None
+        for side, by_level in (("valid", standing.valid), ("test", test or {})):
+            for level, score in by_level.items():
+                low, high = score.interval or (None, None)
+                name = f"{side}_{level}_uar"
+                row |= {name: score.value, f"{name}_low": low, f"{name}_high": high}
+        own = {f"run_valid_{level}_uar": run.metrics["valid"][level]["uar"] for level in LEVELS}
+        return row | own | {"run": run.folder.name}
