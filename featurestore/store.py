@@ -24,6 +24,11 @@ if TYPE_CHECKING:
     import xarray as xr
 
     from featurestore.reading.segments import Segments
+    from featurestore.upkeep.verify import Verdict
+
+
+def _silent(done: float, total: float, text: str) -> None:
+    """Progress that nobody follows."""
 
 
 class FeatureStore:
@@ -56,11 +61,11 @@ class FeatureStore:
         A recording that fails does not stop the others: it is in the summary's `failed`, and
         is warned of unless the caller follows the build through `progress`.
         """
-        names = list(self.catalog.datasets) if dataset is None else [dataset]
+        names = self._chosen(dataset)
         if not names:
             raise FeatureStoreError(f"{self.catalog.path.name} has no datasets. Add one.")
         chosen = [features] if isinstance(features, str) else features
-        report = progress or (lambda done, total, text: None)
+        report = progress or _silent
         with Workers(workers, scheduler) as pool:
             summary = run.build(self.refs, names, chosen, pool, device, dry_run, report, observe)
         if summary.failed and not progress:
@@ -137,8 +142,19 @@ class FeatureStore:
 
     def contents(self, dataset: str | None = None) -> list[contents.Holding]:
         """What is cached of each feature, and its size."""
-        names = self.catalog.datasets if dataset is None else [dataset]
+        names = self._chosen(dataset)
         return [holding for name in names for holding in contents.holdings(self.refs, name)]
+
+    def verify(
+        self, dataset: str | None = None, *, repair: bool = False, progress: Progress | None = None
+    ) -> "Verdict":
+        """Check every entry's checksums and, with `repair`, rebuild the damaged ones."""
+        from featurestore.upkeep.verify import verify
+
+        return verify(self, self._chosen(dataset), repair, progress or _silent)
+
+    def _chosen(self, dataset: str | None) -> list[str]:
+        return list(self.catalog.datasets) if dataset is None else [dataset]
 
     def _built(self, name: str) -> DatasetView:
         """The manifest is parsed again only when it changes, so reading in a loop stays linear."""

@@ -10,10 +10,15 @@ from featurestore.errors import FeatureStoreError
 from flows import terminal
 from flows.commands.audit import audit
 from flows.commands.build import build
+from flows.commands.clean import clean
+from flows.commands.demo import demo
+from flows.commands.init import init
 from flows.commands.ls import ls
 from flows.commands.plot import plot
 from flows.commands.predict import predict
+from flows.commands.serve import serve
 from flows.commands.train import train
+from flows.commands.verify import verify
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -22,14 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    build,
-    ls,
-    plot,
-    audit,
-    train,
-    predict,
-):
+for command in (demo, init, build, ls, plot, audit, train, predict, serve, verify, clean):
     app.command()(command)
 
 

@@ -39,17 +39,24 @@ class AudioFile:
     def of(cls, dataset: Dataset, recording: str) -> Self:
         return cls(f"{dataset.audio}/{recording}", dataset.channel, dataset.true_rate)
 
-    def probe(self) -> AudioInfo:
-        """Read the header and hash the bytes."""
+    def probe(self, hashed: bool = True) -> AudioInfo:
+        """Read the header, and hash the bytes unless only the header is wanted."""
         with self._opened(None) as (file, stamp):
             _outlast_clock_tick(stamp)
             digest = xxhash.xxh3_128()
-            while content := file.read(min(stamp.size + 1, 1 << 18)):
+            while hashed and (content := file.read(min(stamp.size + 1, 1 << 18))):
                 digest.update(content)
             with self._sound(file, stamp) as sound:
                 facts = sound.samplerate, sound.frames, sound.channels
                 encoding = f"{sound.format} {sound.subtype}"
-        return AudioInfo(digest.hexdigest(), *facts, encoding, stamp, self.channel, self.true_rate)
+        return AudioInfo(
+            digest.hexdigest() if hashed else "",
+            *facts,
+            encoding,
+            stamp,
+            self.channel,
+            self.true_rate,
+        )
 
     def blocks(self, stamp: Stamp | None = None) -> Iterator[np.ndarray]:
         """Mono float32 blocks in ±1. With `stamp`, the file must still be the one probed."""

@@ -1,6 +1,6 @@
 """Finds the recordings in a folder."""
 
-from featurestore.errors import FeatureStoreError
+from featurestore.errors import FeatureStoreError, listing
 from featurestore.folders import Stamp, folder_at
 
 LOSSLESS = ("wav", "wave", "bwf", "rf64", "flac", "aif", "aiff", "aifc")
@@ -20,6 +20,13 @@ def find_audio(folder: object) -> dict[str, Stamp]:
     if not files and not place.exists():
         raise FeatureStoreError(f"there is no audio folder {folder}. Check the path.")
     return {name: files[name] for name in sorted(files) if name.lower().endswith(SUFFIXES)}
+
+
+def no_recordings(folder: str) -> FeatureStoreError:
+    return FeatureStoreError(
+        f"there are no recordings under {folder}. Check the path: recordings are files named "
+        f"{listing(SUFFIXES, 10)}."
+    )
 
 
 def without_suffix(recording: str) -> str:

@@ -57,8 +57,13 @@ class Summary:
     def table(self) -> tuple[list[str], list[list[str]]]:
         """A header and a row for each feature of each dataset."""
         rows = [
-            [each.dataset, each.feature, f"{each.computed:,}", f"{each.cached:,}"]
-            + [byte_size(each.size) if each.size else ""]
+            [
+                each.dataset,
+                each.feature,
+                f"{each.computed:,}",
+                f"{each.cached:,}",
+                byte_size(each.size),
+            ]
             for each in self.tallies
         ]
         verb = "To compute" if self.dry_run else "Computed"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from featurestore.audio.folder import SUFFIXES, find_audio
+from featurestore.audio.folder import find_audio, no_recordings
 from featurestore.audio.info import AudioInfo
 from featurestore.build.batches import PROCESS_FILES, batched
 from featurestore.build.workers import WorkerDied, Workers
@@ -35,10 +35,9 @@ def survey(dataset: Dataset, last: Manifest, workers: Workers, progress: Progres
     known = last.read_as(dataset)
     gone = {each for each in known if each not in files and not dataset.excludes(each)}
     if not present and not (gone and dataset.columns.file):
-        cause = "exclude: leaves out every recording" if files else "there are no recordings"
-        raise FeatureStoreError(
-            f"{cause} under {dataset.audio}. Recordings are files named {listing(SUFFIXES)}."
-        )
+        if files:
+            raise FeatureStoreError(f"exclude: leaves out every recording under {dataset.audio}.")
+        raise no_recordings(dataset.audio)
     labels = join_labels(dataset, present, gone, lambda: files.keys() - present.keys())
 
     found = Survey({}, gone & labels.cells.keys(), {}, [])

@@ -1,5 +1,7 @@
 """The JSON Schema from which editors complete a catalog."""
 
+import json
+from pathlib import Path
 from typing import Any
 
 from pydantic.json_schema import models_json_schema
@@ -10,6 +12,11 @@ from featurestore.catalog.experiment import Experiment
 from featurestore.transforms import KINDS
 
 SCHEMA_FILE = "data_catalog.schema.json"
+
+
+def write_schema(catalog: Path | str) -> None:
+    """Save the schema beside a catalog, whose first line points editors to it."""
+    Path(catalog).with_name(SCHEMA_FILE).write_text(json.dumps(json_schema(), indent=1) + "\n")
 
 
 def json_schema() -> dict[str, Any]:

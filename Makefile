@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo test lint bench schema
+
+demo: .venv/.installed
+	$(BIN)/featurestore demo
+
+test: lint
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal --durations 10
+
+lint: .venv/.installed-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+
+bench: .venv/.installed-bench
+	$(BIN)/python -m benchmarks $(ONLY)
+
+schema: .venv/.installed
+	$(BIN)/python -c "import featurestore.catalog.schema as s; s.write_schema('data_catalog.yaml')"
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/.installed-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) ".[$*]"
+	tests/system-packages.sh
+	touch $@

@@ -1,0 +1,149 @@
+"""Writes a first catalog that suits a folder of recordings."""
+
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median, median_low
+from typing import Any
+
+from featurestore.audio.file import AudioFile
+from featurestore.audio.folder import find_audio, no_recordings
+from featurestore.audio.info import AudioInfo
+from featurestore.catalog.dataset import Dataset
+from featurestore.catalog.schema import SCHEMA_FILE, write_schema
+from featurestore.catalog.validation import NAME, validated
+from featurestore.errors import AudioError, FeatureStoreError
+from featurestore.folders import is_remote
+from featurestore.labels.guess import guess_columns, nearby_sheets
+from featurestore.labels.join import Labels, join_labels
+from featurestore.text import counted
+
+ULTRASOUND = 96_000
+
+
+def write_starter(
+    catalog: Path, audio: str, sheet: Path | None, roles: dict[str, str], patterns: list[str]
+) -> list[str]:
+    """Write the catalog and its schema, and return what the user should know about them."""
+    if catalog.exists():
+        raise FeatureStoreError(f"{catalog} exists. Edit it, or name another with --catalog.")
+    audio = audio.rstrip("/") if is_remote(audio) else os.path.abspath(audio)
+    infos, unusable = _headers(audio)
+    base: dict[str, Any] = {"audio": audio, "pattern": patterns}
+    given, labels, notes = _labelled(base, [*infos, *unusable], sheet, roles)
+    rates = sorted({info.file_rate for info in infos.values()})
+    rate = median_low(info.file_rate for info in infos.values())
+    name = "_".join(Path(audio).name.split())
+    name = name if NAME.fullmatch(name) else "recordings"
+
+    lines = [f"# yaml-language-server: $schema={SCHEMA_FILE}", "store: store", "features:"]
+    lines += _features(rate, rates)
+    lines += ["datasets:", f"  {_text(name)}:", f"    audio: {_path(audio, catalog)}"]
+    if "metadata" in given:
+        columns = ", ".join(f"{role}: {_text(own)}" for role, own in given["columns"].items())
+        lines += [
+            f"    metadata: {_path(given['metadata'], catalog)}",
+            f"    columns: {{{columns}}}",
+        ]
+        notes.append(f"Labels come from {given['metadata']}. Check the columns: {columns}.")
+    elif not patterns:
+        lines += [
+            "    # metadata: labels.csv",
+            "    # columns: {file: path, subject: mouse, label: genotype}",
+        ]
+    if patterns:
+        lines.append(f"    pattern: [{', '.join(map(_text, patterns))}]")
+    if several := sum(info.channels > 1 for info in infos.values()):
+        lines.append("    channel: 0  # the first; or another number, or mean")
+        notes.append(f"The first channel is used of {counted(several, 'recording')} with several.")
+    if unusable:
+        lines += ["    exclude:", *(f"      - {_text(each)}" for each in unusable)]
+        notes += [f"Excluded {each}: {reason}" for each, reason in unusable.items()]
+    if len(rates) > 1:
+        notes.append(f"The sample rates differ, so the features resample to {rate:,} Hz.")
+
+    experiment = _experiment(name, median(info.duration for info in infos.values()))
+    trainable = len({cells["label"] for cells in labels.cells.values() if "label" in cells}) > 1
+    lines += experiment if trainable else [f"# {line}" for line in experiment]
+    catalog.parent.mkdir(parents=True, exist_ok=True)
+    catalog.write_text("\n".join(lines) + "\n", encoding="utf-8")
+    write_schema(catalog)
+    minutes = sum(info.duration for info in infos.values()) / 60
+    return [
+        f"Wrote {catalog} for {counted(len(infos), 'recording')} ({minutes:,.1f} minutes).",
+        *notes,
+        "Next: featurestore train baseline"
+        if trainable
+        else "Next: featurestore build. To train as well, give the dataset a label column.",
+    ]
+
+
+def _headers(audio: str) -> tuple[dict[str, AudioInfo], dict[str, str]]:
+    infos, unusable = {}, {}
+    for each in find_audio(audio):
+        try:
+            infos[each] = AudioFile(f"{audio}/{each}").probe(hashed=False)
+        except AudioError as error:
+            unusable[each] = str(error)
+    if unusable and not infos:
+        raise FeatureStoreError("no recording can be read. {}: {}".format(*unusable.popitem()))
+    if not infos:
+        raise no_recordings(audio)
+    return infos, unusable
+
+
+def _labelled(
+    base: dict[str, Any], recordings: list[str], sheet: Path | None, roles: dict[str, str]
+) -> tuple[dict[str, Any], Labels, list[str]]:
+    """The sheet that was named or, failing that, the first one nearby that fits the recordings."""
+    notes, present = [], set(recordings)
+    for path in [sheet] if sheet else nearby_sheets(base["audio"]):
+        try:
+            columns = guess_columns(path, present, Path(base["audio"]).name, roles)
+            if not columns and not sheet:
+                continue
+            given = base | {"metadata": os.path.abspath(path), "columns": columns | roles}
+            return given, join_labels(validated(Dataset, given, path.name), present), notes
+        except FeatureStoreError as error:
+            if sheet:
+                raise
+            notes.append(f"Not used for labels: {error}")
+    if roles:
+        raise FeatureStoreError(" ".join([*notes, "Name the label sheet with --labels."]))
+    return base, join_labels(validated(Dataset, base), present), notes
+
+
+def _features(rate: int, rates: list[int]) -> Iterator[str]:
+    resampled = f", sample_rate: {rate}" if len(rates) > 1 else ""
+    window, bins, lowest = (0.005, 100, 1000) if rate >= ULTRASOUND else (0.03, 80, rate // 320)
+    bins = max(min(bins, int(window * rate / 2)), 1)
+    yield f"  spectrogram: {{kind: stft, window: {window}, bins: {bins}{resampled}}}"
+    yield f"  scalogram: {{kind: cwt, bins: {bins}, fmin: {max(lowest, 1)}{resampled}}}"
+
+
+def _experiment(dataset: str, duration: float) -> list[str]:
+    length = 1.0 if duration >= 1 else max(round(duration, 1), 0.1)
+    hop = length if duration > 60 else length / 2
+    return [
+        "experiments:",
+        "  baseline:",
+        f"    dataset: {_text(dataset)}",
+        "    features: [spectrogram]",
+        f"    segment: {{length: {length:g}, hop: {hop:g}}}",
+        "    model: 2xconv_fc",
+    ]
+
+
+def _path(location: str, catalog: Path) -> str:
+    """Relative if it is near the catalog, so that the two can move together."""
+    for folder, prefix in zip(Path(os.path.abspath(catalog)).parents, ["", "../"], strict=False):
+        if Path(location).is_relative_to(folder):
+            return _text(prefix + Path(location).relative_to(folder).as_posix())
+    return _text(location)
+
+
+def _text(value: str) -> str:
+    """Quoted, unless YAML is sure to read it as it stands."""
+    plain = value.replace("_", "").replace("/", "").replace(".", "").isalnum()
+    return value if plain and value.lower() != "null" else json.dumps(value, ensure_ascii=False)

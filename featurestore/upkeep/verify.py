@@ -1,0 +1,133 @@
+"""Checks every entry that a catalog's datasets use, and rebuilds the damaged ones."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from featurestore.audio.file import AudioFile
+from featurestore.build.batches import batched
+from featurestore.build.survey import Progress
+from featurestore.build.workers import Workers
+from featurestore.errors import AudioError, DamagedEntryError
+from featurestore.reading.view import DatasetView
+from featurestore.storage.entry import Entry, withdraw
+from featurestore.storage.keys import StoredFeature
+from featurestore.storage.refs import DamagedRefError
+
+if TYPE_CHECKING:
+    from featurestore.store import FeatureStore
+
+
+class Damage(NamedTuple):
+    dataset: str
+    feature: str
+    recording: str
+    reason: str
+
+
+@dataclass
+class Verdict:
+    checked: int = 0
+    damaged: list[Damage] = field(default_factory=list)
+    """What is still damaged."""
+    repaired: list[Damage] = field(default_factory=list)
+
+
+def verify(store: "FeatureStore", datasets: list[str], repair: bool, progress: Progress) -> Verdict:
+    verdict = Verdict()
+    for name in datasets:
+        try:
+            if store.refs.manifest(name) is None:
+                continue
+        except DamagedRefError as error:
+            damage = Damage(name, "", "", str(error))
+            if not (repair and store.audio_present(name)):
+                verdict.damaged.append(damage)
+                continue
+            _rebuild_manifest(store, name, progress)
+            verdict.repaired.append(damage)
+        view = store.dataset(name)
+        damaged = _scan(view, verdict, progress)
+        if repair and damaged:
+            remaining = _repair(store, view, damaged, progress)
+            unmended = {each[:3] for each in remaining}
+            verdict.repaired += [each for each in damaged if each[:3] not in unmended]
+            damaged = remaining
+        verdict.damaged += damaged
+    return verdict
+
+
+def _scan(view: DatasetView, verdict: Verdict, progress: Progress) -> list[Damage]:
+    built = [each.settings for each in view.manifest.features.values()]
+    features = [name for name, own in view.catalog.features.items() if own.identity() in built]
+    pairs = [(feature, recording) for feature in features for recording in view.audio]
+    damaged: list[Damage] = []
+    before = verdict.checked
+
+    def check(batch: list[tuple[str, str]]) -> list[Damage | None]:
+        faults = ((pair, _fault(view.entry(*pair))) for pair in batch)
+        return [Damage(view.name, *pair, fault) if fault else None for pair, fault in faults]
+
+    def record(results: list[Damage | None]) -> None:
+        verdict.checked += len(results)
+        damaged.extend(filter(None, results))
+        progress(verdict.checked - before, len(pairs), view.name)
+
+    with Workers() as workers:
+        batches = batched(pairs, lambda pair: view.audio[pair[1]].samples, workers.count)
+        workers.each([partial(check, batch) for batch in batches], record)
+    return sorted(damaged)
+
+
+def _fault(entry: Entry) -> str | None:
+    try:
+        entry.verify()
+    except DamagedEntryError as error:
+        return str(error)
+    return None
+
+
+def _repair(
+    store: "FeatureStore", view: DatasetView, damaged: list[Damage], progress: Progress
+) -> list[Damage]:
+    """An entry that cannot be computed again is left as it is, since part of it may be sound."""
+    remaining, withdrawn = [], []
+    for damage in damaged:
+        if obstacle := _obstacle(view, damage):
+            title = view.entry(damage.feature, damage.recording).title
+            remaining.append(damage._replace(reason=f"{title} is damaged, and {obstacle}"))
+        else:
+            withdraw(store.folder, view.entry(damage.feature, damage.recording).name)
+            withdrawn.append(damage)
+    if withdrawn:
+        store.build(view.name, features={each.feature for each in withdrawn}, progress=progress)
+        rebuilt = store.dataset(view.name)
+        for damage in withdrawn:
+            fault = rebuilt.manifest.failed.get(damage.recording)
+            if fault := fault or _fault(rebuilt.entry(damage.feature, damage.recording)):
+                remaining.append(damage._replace(reason=fault))
+    return remaining
+
+
+def _obstacle(view: DatasetView, damage: Damage) -> str | None:
+    stored = view.feature(damage.feature)
+    if stored.key != StoredFeature.current(stored.settings).key:
+        return "an earlier version of its transform built it. Run `featurestore build`."
+    try:
+        AudioFile.of(view.settings, damage.recording).probe()
+    except AudioError as error:
+        return f"cannot be rebuilt without its audio: {error} Restore the file."
+    return None
+
+
+def _rebuild_manifest(store: "FeatureStore", dataset: str, progress: Progress) -> None:
+    """The damaged file is kept, as it is the only record of archived recordings' keys."""
+    name = store.refs.manifest_name(dataset)
+    damaged = store.folder.read(name)
+    store.folder.replace(f"damaged/{name}", damaged)
+    store.folder.remove(name)
+    try:
+        store.build(dataset, progress=progress)
+    finally:
+        if not store.folder.exists(name):
+            store.folder.replace(name, damaged)
