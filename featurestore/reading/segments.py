@@ -183,7 +183,8 @@ class Segments:
 def _rescale(values: np.ndarray, how: Normalize, out: np.ndarray) -> None:
     """Missing values stay missing and do not move the others. A flat segment becomes zeros."""
     if how == "none":
-        out[...] = values
+        if out is not values:
+            out[...] = values
         return
     if how == "minmax":
         offset = np.fmin.reduce(values, axis=None)

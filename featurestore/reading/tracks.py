@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from pydantic import ValidationError
 
 from featurestore.axes import Axes
 from featurestore.catalog.experiment import Segment
+from featurestore.catalog.validation import validated
 from featurestore.errors import FeatureStoreError
 from featurestore.labels.filters import as_tuple, matches
 from featurestore.reading.segments import Segments, Track
@@ -39,7 +39,7 @@ def stored_track(places: Sequence[Place], feature: str, length: float) -> Track:
         if other.key != stored.key:
             raise FeatureStoreError(
                 f"{feature}: {name} and {other_name} were built with different settings or"
-                ' versions. Run "featurestore build".'
+                " versions. Run `featurestore build`."
             )
         if not alike(axes, other_axes):
             raise FeatureStoreError(
@@ -73,12 +73,7 @@ def dataset_segments(
         raise FeatureStoreError(f"segments: {min(unused)} needs an experiment. Use segments_for.")
     if not isinstance(normalize, str):
         normalize = "minmax" if normalize else "none"
-    try:
-        segment = Segment.model_validate(cutting | {"normalize": normalize})
-    except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(["segments", *map(str, fault["loc"])])
-        raise FeatureStoreError(f"{place}: {fault['msg'].removeprefix('Value error, ')}") from None
+    segment = validated(Segment, cutting | {"normalize": normalize}, "segments")
     names = as_tuple(features)
     table = view.table[matches(view.table, where)]
     if table.empty or not names:

@@ -98,7 +98,11 @@ class Predictions:
         return self.rows[list(columns)].assign(**self.answers(self.predicted, self.probabilities))
 
     def subject_table(self) -> pd.DataFrame:
-        """A row a subject. `agreement` is the share of its files that vote as it does."""
+        """A row a subject.
+
+        `confidence` is the mean probability of its predicted class, on a scale that puts the
+        threshold at 0.5. `agreement` is the share of its files that vote as it does.
+        """
         firsts, case = cases(self.subjects, self.labels)
         voted, means = self.pooled(case)
         _, starts, files = np.unique(
@@ -109,10 +113,14 @@ class Predictions:
         )
         owner = case[starts]
         agreeing = self.pooled(files)[0] == voted[owner]
+        sureness = means
+        if self.threshold is not None:
+            second = np.interp(means[:, 1], [0, self.threshold, 1], [0, 0.5, 1])
+            sureness = np.column_stack([1 - second, second])
         table = self.rows.iloc[firsts][["subject", "cohort", "label", "target"]]
         return table.reset_index(drop=True).assign(
             **self.answers(voted, means),
-            confidence=means[np.arange(len(voted)), voted],
+            confidence=sureness[np.arange(len(voted)), voted],
             agreement=np.bincount(owner, weights=agreeing) / np.bincount(owner),
             files=np.bincount(owner),
             segments=np.bincount(case),

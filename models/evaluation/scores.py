@@ -24,7 +24,7 @@ RANKS = 1024
 
 
 def resample_subjects(subjects: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
-    """How often each subject is in each resample: [resample, subject]. Class sizes are kept.
+    """Each subject's weight in each resample: [resample, subject]. Class sizes are kept.
 
     There are none if a class has only one subject, which says nothing about the spread.
     """
@@ -41,7 +41,9 @@ def resample_subjects(subjects: np.ndarray, labels: np.ndarray) -> np.ndarray | 
     for stratum in np.unique(strata):
         members = np.flatnonzero(strata == stratum)
         evenly = np.full(len(members), 1 / len(members))
-        weights[:, members] = random.multinomial(len(members), evenly, RESAMPLES)
+        # Drawing n of n understates the variance by 1/n, which matters with a few subjects.
+        draws = max(len(members) - 1, 1)
+        weights[:, members] = random.multinomial(draws, evenly, RESAMPLES) * (len(members) / draws)
     return weights
 
 

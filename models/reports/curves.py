@@ -16,6 +16,7 @@ from models.reports.page import data_uri
 
 MOST_FOLDS = 10
 STAGES = {"pretraining": "Pre-training", "training": "Training"}
+NAMES = {"train": "training", "valid": "validation", "collapsed": "collapsed embeddings"}
 
 
 def learning_curves(histories: Sequence[History]) -> str | None:
@@ -61,7 +62,7 @@ def _stage(panel: Panel, folds: Sequence[list[dict[str, float]]], keys: Sequence
                 color=colour,
                 linestyle=dashes,
                 marker="." if len(rows) < 4 else "",
-                label=None if fold else key.replace("_", " ").replace("uar", "UAR"),
+                label=None if fold else NAMES.get(name := key.rpartition("_")[0], name) or key,
             )
     panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     panel.legend()

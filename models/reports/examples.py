@@ -43,21 +43,20 @@ def example_figure(examples: list[Segments], saliency: list[Saliency]) -> str:
     with figure(9.2, sum(3.4 if tall[name] else 2 for name, _ in rows) + 0.5) as picture:
         grid = picture.subplots(len(rows), len(examples), squeeze=False, sharex="col", sharey="row")
         for number, (column, segments) in enumerate(zip(grid.T, examples, strict=True)):
+            row = segments.table.iloc[0]
+            who = row["subject"][-24:] + (f" ({row['label'][:24]})" if segments.classes else "")
             for panel, (name, looked) in zip(column, rows, strict=True):
                 values = saliency[number][name][0] if looked else segments.read(name, 0)
                 axes = segments.axes[name]
                 first = round(segments.starts[0] / axes.step)
                 draw_feature(panel, values, axes, first)
-                panel.set_title(f"saliency in {name}" if looked else name)
+                panel.set_title(f"Saliency in {name}" if looked else f"{name} of {who}")
                 panel.label_outer()
                 if looked:
                     for image in panel.images:
                         image.set_cmap("magma")
                     if not panel.images:
                         panel.set_ylabel("Saliency")
-            row = segments.table.iloc[0]
-            label = f"{row['label']}: " if segments.classes else ""
-            column[0].set_title(f"{label}{row['subject']}"[:30] + f"\n{rows[0][0]}")
         return data_uri(picture)
 
 

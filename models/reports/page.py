@@ -24,8 +24,6 @@ def write_page(path: Path, template: Path, **values: Any) -> None:
         loader=FileSystemLoader([template.parent, Path(__file__).parent / "templates"]),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     page = environment.get_template(template.name)
     path.write_text(page.render(version=featurestore.__version__, **values), encoding="utf-8")

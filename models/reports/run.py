@@ -38,6 +38,7 @@ def write_report(
         metrics=metrics,
         names=METRICS,
         figures=figures,
+        pretrained="pretraining" in learners[0].history,
         subjects={side: answers.subject_table() for side, answers in sides if len(answers)},
         several_cohorts=plan.division.table["cohort"].nunique() > 1,
         settings=yaml.safe_dump(

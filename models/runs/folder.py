@@ -47,8 +47,8 @@ class RunFolder:
 
     @property
     def unfinished(self) -> Path:
-        """Where checkpoints and results gather until the run is whole."""
-        return self.path / "unfinished"
+        """Where checkpoints and results gather, by fingerprint, until a run is whole."""
+        return self.path / ".unfinished"
 
     def model(self, fold: int) -> Path:
         return self.path / MODEL / f"fold-{fold}"
@@ -57,19 +57,13 @@ class RunFolder:
         """The fingerprint of the finished run, if there is one."""
         return read_json(self.path / RECORD).get("fingerprint") if self.finished else None
 
-    def begun_as(self) -> str | None:
-        """The fingerprint of the unfinished run, if there is one."""
-        mark = self.unfinished / "fingerprint"
-        return mark.read_text() if mark.is_file() else None
-
     @contextmanager
     def claimed(self, fingerprint: str, overwrite: bool) -> Iterator["RunFolder"]:
         """A folder to fill, as it was left if the same run was interrupted.
 
-        Its contents replace this folder's once the block ends without an error.
+        Its contents replace this folder's once the block ends without an error. Until then, the
+        drafts of other runs are kept too.
         """
-        if not overwrite:
-            self._refuse_to_replace()
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock = FileLock(self.path / ".lock", timeout=0).acquire()
@@ -82,33 +76,32 @@ class RunFolder:
                 f"Cannot write a run to {self.path}: {error.strerror}. Choose another --out."
             ) from None
         with lock:
-            if self.begun_as() != fingerprint:
-                remove(self.unfinished)
-                self.unfinished.mkdir()
-                (self.unfinished / "fingerprint").write_text(fingerprint)
-            yield RunFolder(self.unfinished)
-            self._publish()
+            if not overwrite:
+                self._refuse_to_replace(fingerprint)
+            draft = self.unfinished / fingerprint
+            draft.mkdir(parents=True, exist_ok=True)
+            yield RunFolder(draft)
+            self._publish(draft)
 
-    def _refuse_to_replace(self) -> None:
+    def _refuse_to_replace(self, fingerprint: str) -> None:
         if self.finished:
             raise FeatureStoreError(
                 f"{self.path} holds a run with other settings or data."
                 " Choose another --out, or replace it with --overwrite."
             )
         present = [name for name in CONTENTS if (self.path / name).exists()]
-        if self.unfinished.exists() and any(self.unfinished.iterdir()):
-            present.append(self.unfinished.name)
-        if present and self.begun_as() is None:
+        # A draft that was begun with consent can have been killed while it moved into place.
+        if present and not (self.unfinished / fingerprint / METRICS).exists():
             raise FeatureStoreError(
                 f"{self.path} already holds {listing(present)}."
                 " Choose another --out, or replace them with --overwrite."
             )
 
-    def _publish(self) -> None:
+    def _publish(self, draft: Path) -> None:
         for name in reversed(CONTENTS):
             remove(self.path / name)
         for name in CONTENTS:
-            made = self.unfinished / name
+            made = draft / name
             if name == MODEL:  # Copied, so that a kill at this point loses no training.
                 shutil.copytree(made, self.path / name)
             elif made.exists():

@@ -133,7 +133,7 @@ def _test_sets(division: Division, test: Segments) -> dict[str, np.ndarray]:
 def _notes(
     division: Division, counts: dict[str, dict[str, int]], test_sets: dict[str, np.ndarray]
 ) -> list[str]:
-    table, segment = division.table, division.experiment.segment
+    table, segment, split = division.table, division.experiment.segment, division.experiment.split
     padded, left_out = (
         sum(side[key] for side in counts.values()) for key in ("padded", "left_out")
     )
@@ -147,7 +147,9 @@ def _notes(
         f"Not scored: {counted(unlabelled, 'recording')} without a label.": scored and unlabelled,
         "There are no labels, so the model is only pre-trained, and has no scores.": not scored,
         "There are no labelled test recordings, so the only scores are on the validation subjects."
-        " Set split.holdout to draw a test set.": scored and not tested,
+        + ("" if split.holdout == 0 or split.reuse else " Set split.holdout to draw a test set."): (
+            scored and not tested
+        ),
         f"No test subject is of class {listing(sorted(set(division.classes) - tested))}.": (
             scored and tested and set(division.classes) - tested
         ),

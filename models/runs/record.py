@@ -52,7 +52,7 @@ class Record(BaseModel):
     @classmethod
     def read(cls, folder: Path) -> "Record":
         if not RunFolder(folder).finished:
-            begun = RunFolder(folder).begun_as()
+            begun = RunFolder(folder).unfinished.exists()
             remedy = "Repeat its train command to finish it" if begun else "Name a run's folder"
             raise FeatureStoreError(f"{folder} holds no finished run. {remedy}.")
         stored = read_json(folder / RECORD)

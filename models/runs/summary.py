@@ -16,6 +16,8 @@ class Run:
     """The contents of metrics.json."""
     trained: bool
     """False if the folder already held this very run, and was left as it was."""
+    resumed: bool = False
+    """Whether it carried on from an interrupted run."""
     failed: tuple[()] = ()
     """Always empty, unlike a sweep's: a single run that fails raises instead."""
 
@@ -41,5 +43,7 @@ class Run:
 
     def closing(self) -> list[str]:
         """What became of the folder."""
-        kept = f"{self.folder} already holds this run. To train it again, give --overwrite."
-        return [*([] if self.trained else [kept]), f"Report: {self.folder / 'report.html'}"]
+        lines = ["Resumed from the last checkpoint of an interrupted run."] if self.resumed else []
+        if not self.trained:
+            lines.append(f"{self.folder} already holds this run. To train again, give --overwrite.")
+        return [*lines, f"Report: {self.folder / 'report.html'}"]

@@ -1,7 +1,6 @@
 """One experiment, from the cache to a finished run folder."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from featurestore.catalog.experiment import Experiment
+from featurestore.catalog.validation import check_name
 from featurestore.errors import FeatureStoreError
 from featurestore.experiments.splitfile import write_split
 from featurestore.reading.segments import Segments
@@ -61,11 +61,11 @@ def train(
     if not overwrite and folder.finished_as() == planned.record.fingerprint:
         return Run(folder.path, read_json(folder.path / METRICS), trained=False)
     with folder.claimed(planned.record.fingerprint, overwrite) as draft:
+        resumed = any(draft.path.glob("fold-*/*")) or draft.model(1).exists()
         if findings is None:
             from featurestore.audit import audit
 
-            progress(0, 1, "audit")
-            findings = audit(store, experiment)
+            findings = audit(store, experiment, progress=progress)
         store.pin(
             folder.path, [s for track in planned.sides.tracks.values() for s in track.sources]
         )
@@ -80,17 +80,16 @@ def train(
             "classes": planned.record.classes,
             "counts": planned.counts,
             "notes": list(dict.fromkeys(notes)),
-            "findings": [asdict(finding) for finding in findings],
+            "findings": [finding.as_json() for finding in findings],
         }
         _conclude(planned, learners, metrics, draft.path, report)
         progress(1, 1, "done")
-    return Run(folder.path, read_json(folder.path / METRICS), trained=True)
+    return Run(folder.path, read_json(folder.path / METRICS), trained=True, resumed=resumed)
 
 
 def default_folder(store: "FeatureStore", name: str) -> Path:
     """`runs/<name>`, beside the catalog."""
-    if Path(name).name != name or name in ("", "..") or "\\" in name:
-        raise FeatureStoreError(f'"{name}" cannot name a folder under runs/. Give --out.')
+    check_name(name, "experiments")
     return store.catalog.folder / "runs" / name
 
 

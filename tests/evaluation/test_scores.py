@@ -122,6 +122,12 @@ def test_a_subjects_row_has_its_confidence_and_the_agreement_of_its_files():
     assert table[["agreement", "files", "segments"]].to_numpy().tolist() == [[0.5, 2, 3], [1, 1, 1]]
 
 
+def test_confidence_is_measured_from_the_threshold():
+    rows = [("a", "1", "no", 0.4), ("b", "2", "yes", 0.8), ("c", "3", "yes", 0.9)]
+    table = answers(rows, threshold=0.8).subject_table()
+    assert table["confidence"].tolist() == pytest.approx([0.75, 0.5, 0.75])
+
+
 def test_probabilities_that_are_nan_are_refused():
     with pytest.raises(FeatureStoreError, match=r"NaN\. Lower training\.learning_rate"):
         answers([("a", "1", "yes", np.nan)])

@@ -30,7 +30,7 @@ def test_a_run_holds_scores_that_its_predictions_bear_out(original):
     assert ((rows["probability"] >= metrics["threshold"]) == (rows["predicted"] == "ASD")).all()
     feature = json.loads((run / "run.json").read_text())["features"]["spec"]
     assert (original.folder / "store" / feature["key"]).is_dir()
-    assert not (run / "unfinished").exists()
+    assert not (run / ".unfinished").exists()
 
 
 @pytest.mark.parametrize("settings", [{"balance": True}, {"split": {"folds": 2}}, QUICK_CNN])
@@ -145,7 +145,7 @@ def test_an_interrupted_run_keeps_its_folds_and_checkpoints_and_spares_the_old_r
     lab, monkeypatch
 ):
     whole = lab.train("whole", split={"folds": 3})
-    fit, found = ClassicalLearner.fit, []
+    fit, save, found = ClassicalLearner.fit, ClassicalLearner.save, []
 
     def interrupted_once(learner, lesson):
         found.append([path.name for path in lesson.scratch.iterdir()])
@@ -159,8 +159,13 @@ def test_an_interrupted_run_keeps_its_folds_and_checkpoints_and_spares_the_old_r
     with pytest.raises(KeyboardInterrupt):
         lab.train("first", overwrite=True, split={"folds": 3})
     assert (lab.folder / "first/metrics.json").read_bytes() == old
+    monkeypatch.setattr(ClassicalLearner, "save", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        lab.train("first", overwrite=True, seed=1)
+    monkeypatch.setattr(ClassicalLearner, "save", save)
     resumed = lab.train("first", overwrite=True, split={"folds": 3})
-    assert found == [[], [], ["checkpoint"], []]
+    assert found == [[], [], [], ["checkpoint"], []]
+    assert resumed.resumed
     assert contents(resumed.folder) == contents(whole.folder)
 
 
