@@ -23,7 +23,7 @@ class Swin(nn.Module):
             from transformers import SwinConfig, SwinModel
         except ModuleNotFoundError as error:
             raise FeatureStoreError(
-                'swin_conv needs the transformers package. Run pip install "featurestore[swin]".'
+                'swin_conv needs the transformers package. Run pip install ".[swin]".'
             ) from error
         patch = (4, 8 if shape[1] >= MANY_BANDS else 4 if shape[1] >= 32 else 2)
         config = SwinConfig(

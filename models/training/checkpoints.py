@@ -63,13 +63,6 @@ class Outcome:
     best: dict[int, Weights] = field(default_factory=dict)
     """The best checkpoints by epoch, the very best first."""
 
-    @property
-    def waited(self) -> float:
-        """The share of the training time that went in waiting for data."""
-        return sum(row["waited"] for row in self.history) / sum(
-            row["seconds"] for row in self.history
-        )
-
     def record(self, row: dict[str, float], network: nn.Module, keep: int) -> None:
         """Add an epoch. The highest `score` is best; of equal or absent ones, the latest."""
         self.history.append(row)

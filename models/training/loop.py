@@ -70,9 +70,9 @@ class Trainer:
         return outcome
 
     def _finished(self, outcome: Outcome) -> bool:
-        done = len(outcome.history)
-        stale = done - next(iter(outcome.best), done)
-        return done >= self.recipe.epochs or 0 < self.recipe.patience <= stale
+        scores = [row["score"] for row in outcome.history if "score" in row]
+        stale = len(scores) - 1 - scores.index(max(scores)) if scores else 0
+        return len(outcome.history) >= self.recipe.epochs or 0 < self.recipe.patience <= stale
 
     def _epoch(self, epoch: int, rng: np.random.Generator) -> dict[str, float]:
         recipe, feed = self.recipe, self.feed
