@@ -52,9 +52,9 @@ class Cwt(Spectral):
 
     @classmethod
     def transform(cls, features: Sequence[Self], rate: float, workers: Workers) -> Transform:
-        from featurestore.transforms.scalogram import scalogram
+        from featurestore.transforms.scalogram.stream import Scalogram
 
-        return scalogram(features[0], rate, workers)
+        return Scalogram(features[0], rate, workers)
 
 
 @lru_cache(maxsize=64)

@@ -27,7 +27,7 @@ def _gpu_obstacle() -> str | None:
         # Runs a kernel, since a driver alone does not show that CUDA's compiler is there.
         cupy.arange(2).get()
     except ModuleNotFoundError:
-        return 'CuPy is not installed. Run pip install "featurestore[gpu]"'
+        return 'CuPy is not installed. Run pip install ".[gpu]"'
     except Exception as error:
         reason = str(error).strip().partition("\n")[0]
         return f"CuPy found no working NVIDIA GPU ({reason}). Check nvidia-smi"

@@ -28,12 +28,14 @@ def stream(
     `blocks` are mono float32 in ±1, of any sizes. They are kept without a copy, so their memory
     must not be reused. Values depend neither on those sizes nor on `threads`.
     """
+    if device != "auto":
+        resolve_device(device)
     by_rate: dict[float, dict[Feature, list[int]]] = defaultdict(lambda: defaultdict(list))
     for index, feature in enumerate(features):
         feature.axes(audio_rate)
         by_rate[feature.sample_rate or audio_rate][feature].append(index)
     with ThreadPoolExecutor(threads) if threads > 1 else nullcontext() as pool:
-        workers = Workers(resolve_device(device), threads, pool)
+        workers = Workers(device, threads, pool)
         branches = [_Branch(wanted, audio_rate, rate, workers) for rate, wanted in by_rate.items()]
         for block in blocks:
             for branch in branches:

@@ -31,6 +31,52 @@ class Transform(Protocol):
         """Gives the rest of the recording's `frames`."""
 
 
+def padded(values: np.ndarray, length: int) -> np.ndarray:
+    """The values, followed by zeros if they are fewer than `length`."""
+    if len(values) >= length:
+        return values
+    longer = np.zeros_like(values, shape=(length, *values.shape[1:]))
+    longer[: len(values)] = values
+    return longer
+
+
+class Backlog:
+    """A queue of arrays, NumPy's or CuPy's, read as if joined along their first axis."""
+
+    def __init__(self) -> None:
+        self._blocks: deque[np.ndarray] = deque()
+        self.length = 0
+
+    def append(self, block: np.ndarray) -> None:
+        self._blocks.append(block)
+        self.length += len(block)
+
+    def peek(self, count: int, silence: int = 0) -> np.ndarray:
+        """`count` items: `silence` zeros, the first in the queue, and zeros if it runs out."""
+        if not self._blocks:
+            return np.zeros(count, np.float32)
+        first = self._blocks[0]
+        if not silence and len(first) >= count:
+            return first[:count]
+        joined = np.empty_like(first, shape=(count, *first.shape[1:]))
+        joined[:silence] = 0
+        done = silence
+        for block in self._blocks:
+            if done >= count:
+                break
+            joined[done : done + len(block)] = block[: count - done]
+            done += len(block)
+        joined[done:] = 0
+        return joined
+
+    def drop(self, count: int) -> None:
+        self.length = max(0, self.length - count)
+        while self._blocks and count >= len(self._blocks[0]):
+            count -= len(self._blocks.popleft())
+        if self._blocks:
+            self._blocks[0] = self._blocks[0][count:]
+
+
 class Sliding:
     """A transform in which frame `i` needs `span` samples from `i * hop - before` on.
 
@@ -51,16 +97,18 @@ class Sliding:
     ) -> None:
         self._compute, self._workers = compute, workers
         self._hop, self._span, self._batch = hop, span, batch
-        self._blocks = deque([np.zeros(before, np.float32)] if before else [])
-        self._held = before
+        self._silence = before
+        self._samples = Backlog()
         self._started = 0
         self._running: deque[Future[Batch]] = deque()
 
     def push(self, samples: np.ndarray) -> Iterator[Batch]:
-        self._blocks.append(samples)
-        self._held += len(samples)
-        while self._held >= max(self._needs(self._batch), self._batch * self._hop):
+        self._samples.append(samples)
+        enough = max(self._needs(self._batch), self._batch * self._hop)
+        while self._silence + self._samples.length >= enough:
             yield from self._start(self._batch)
+        while self._running and self._running[0].done():
+            yield self._running.popleft().result()
 
     def finish(self, frames: int) -> Iterator[Batch]:
         while self._started < frames:
@@ -72,8 +120,10 @@ class Sliding:
         return (frames - 1) * self._hop + self._span
 
     def _start(self, frames: int) -> Iterator[Batch]:
-        samples = self._peek(self._needs(frames))
-        self._drop(frames * self._hop)
+        samples = self._samples.peek(self._needs(frames), self._silence)
+        silent = min(self._silence, frames * self._hop)
+        self._silence -= silent
+        self._samples.drop(frames * self._hop - silent)
         self._started += frames
         if self._workers.pool is None:
             yield self._compute(samples, frames)
@@ -81,21 +131,3 @@ class Sliding:
         self._running.append(self._workers.pool.submit(self._compute, samples, frames))
         if len(self._running) > 2 * self._workers.threads:
             yield self._running.popleft().result()
-
-    def _peek(self, count: int) -> np.ndarray:
-        parts = []
-        for block in self._blocks:
-            parts.append(block[:count])
-            count -= len(parts[-1])
-            if not count:
-                break
-        if count:
-            parts.append(np.zeros(count, np.float32))
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-    def _drop(self, count: int) -> None:
-        self._held -= count
-        while self._blocks and count >= len(self._blocks[0]):
-            count -= len(self._blocks.popleft())
-        if self._blocks:
-            self._blocks[0] = self._blocks[0][count:]

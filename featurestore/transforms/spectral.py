@@ -1,5 +1,6 @@
 """The settings that spectrograms and scalograms share, and the scales of their values."""
 
+import math
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from featurestore.transforms.feature import Feature
 # log10(1 + x) depends on the unit of x. The published recipe works in 16-bit counts.
 FULL_SCALE = 32768
 DB_FLOOR = 1e-6
+LN_10 = math.log(10)
 
 
 class Spectral(Feature):
@@ -51,18 +53,23 @@ class Spectral(Feature):
         return self.fmax or nyquist
 
     def to_scale(self, levels: np.ndarray) -> np.ndarray:
-        """Puts linear levels on the stored scale, in place. Takes CuPy arrays too."""
-        if self.scale == "log1p":
-            np.log1p(levels, out=levels)
-            levels *= np.float32(1 / np.log(10))
-        elif self.scale == "db":
-            np.log(np.maximum(levels, np.float32(DB_FLOOR), out=levels), out=levels)
-            levels *= np.float32(20 / self.power / np.log(10))
-        return levels
+        """Linear levels on the stored scale. Takes CuPy arrays too."""
+        if self.scale == "linear":
+            return levels.copy()
+        if self.scale == "db":
+            return np.log(np.maximum(levels, DB_FLOOR)) * (20 / self.power / LN_10)
+        # NumPy vectorises log but not log1p, so add back what rounding takes from 1 + x.
+        shifted = levels + 1
+        lost = levels - (shifted - 1)
+        lost /= shifted
+        values = np.log(shifted, out=shifted)
+        values += lost
+        values *= 1 / LN_10
+        return values
 
     def to_linear(self, values: np.ndarray) -> np.ndarray:
         if self.scale == "log1p":
-            return np.expm1(values * np.float32(np.log(10)))
+            return np.expm1(values * LN_10)
         return 10 ** (values * (self.power / 20)) if self.scale == "db" else values
 
     def _described(self, name: str, unit: str) -> dict[str, str]:

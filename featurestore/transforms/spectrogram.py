@@ -1,28 +1,82 @@
 """Computes the spectrograms that share one FFT."""
 
-import numpy as np
-from scipy import fft, signal
+from collections.abc import Callable
+from functools import lru_cache, partial
 
-from featurestore.transforms.sliding import Batch, Sliding, Workers
+import numpy as np
+
+from featurestore.transforms.simd.lanes import LANES, filled, kernel, lane, load
+from featurestore.transforms.simd.spectra import RealFft, plan_real_fft, readable, spectra
+from featurestore.transforms.sliding import Batch, Sliding, Workers, padded
 from featurestore.transforms.spectral import FULL_SCALE
 from featurestore.transforms.stft import Stft
 
+JOB_SAMPLES = 2**19
+SUM_RUN = 64
+
 
 def spectrogram(features: tuple[Stft, ...], rate: float, workers: Workers) -> Sliding:
-    size, hop = features[0].framing(rate)
-    window = signal.get_window(("tukey", 0.25), size)
-    window = (window * FULL_SCALE / np.sqrt(rate * (window**2).sum())).astype(np.float32)
-    starts = [feature.band_starts(rate) for feature in features]
+    return _planned(features, rate)(workers)
 
-    def compute(samples: np.ndarray, count: int) -> Batch:
-        frames = np.lib.stride_tricks.sliding_window_view(samples, size)[::hop]
-        spectra = np.abs(fft.rfft((frames - frames.mean(axis=1, keepdims=True)) * window))
+
+@lru_cache(maxsize=32)
+def _planned(features: tuple[Stft, ...], rate: float) -> Callable[[Workers], Sliding]:
+    size, hop = features[0].framing(rate)
+    plan = plan_real_fft(size)
+    taper = _tukey(size)
+    taper *= FULL_SCALE / np.sqrt(rate * (taper**2).sum())
+    window = padded(taper.astype(np.float32), size + LANES)
+    bands = np.concatenate([_bands(feature, rate) for feature in features])
+    ends = np.cumsum([feature.bins for feature in features]).tolist()
+
+    def compute(samples: np.ndarray, frames: int) -> Batch:
+        levels = np.empty((frames, len(bands)), np.float32)
+        samples = readable(samples, (frames + -frames % LANES - 1) * hop + size)
+        _levels(samples, hop, window, plan, *plan.memory(), bands, levels)
         return [
-            feature.to_scale(
-                np.add.reduceat(spectra[:, : first[-1]] ** feature.power, first[:-1], axis=1)
-                / np.diff(first).astype(np.float32)
-            )
-            for feature, first in zip(features, starts, strict=True)
+            feature.to_scale(levels[:, end - feature.bins : end])
+            for feature, end in zip(features, ends, strict=True)
         ]
 
-    return Sliding(compute, workers, hop=hop, span=size, batch=max(1, 2**17 // size))
+    batch = LANES * max(1, JOB_SAMPLES // LANES // max(size, 4 * len(bands)))
+    return partial(Sliding, compute, hop=hop, span=size + LANES, batch=batch)
+
+
+def _tukey(size: int) -> np.ndarray:
+    """SciPy's periodic Tukey(0.25), without the second that importing `scipy.signal` takes."""
+    from_edge = np.minimum(np.arange(size), size - np.arange(size)) / size
+    return np.sin(np.pi / 2 * np.minimum(8 * from_edge, 1)) ** 2
+
+
+def _bands(feature: Stft, rate: float) -> np.ndarray:
+    starts = feature.band_starts(rate)
+    return np.column_stack([starts[:-1], starts[1:], np.full(feature.bins, feature.power)])
+
+
+@kernel
+def _levels(
+    samples: np.ndarray,
+    hop: int,
+    window: np.ndarray,
+    plan: RealFft,
+    work: np.ndarray,
+    magnitudes: np.ndarray,
+    bands: np.ndarray,
+    levels: np.ndarray,
+) -> None:
+    for frame in range(0, len(levels), LANES):
+        spectra(samples[frame * hop :], hop, window, plan, work, magnitudes)
+        for band in range(len(bands)):
+            start, stop, power = bands[band, 0], bands[band, 1], bands[band, 2]
+            total = lost = filled(0)
+            # Short runs, added with Kahan's correction, keep a wide band's sum accurate.
+            for first in range(start, stop, SUM_RUN):
+                run = lost
+                for k in range(first, min(first + SUM_RUN, stop)):
+                    magnitude = load(magnitudes, k * LANES)
+                    run += magnitude * magnitude if power == 2 else magnitude
+                before, total = total, total + run
+                lost = run - (total - before)
+            total *= 1 / (stop - start)
+            for i in range(min(LANES, len(levels) - frame)):
+                levels[frame + i, band] = lane(total, i)

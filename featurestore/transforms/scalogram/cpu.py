@@ -1,0 +1,165 @@
+"""The scalogram's inner kernels on the processor, with one block of the signal in each lane."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+from numba import njit
+
+from featurestore.transforms.scalogram.banks import Bank
+from featurestore.transforms.scalogram.grid import STENCIL
+from featurestore.transforms.scalogram.tiers import Tier
+from featurestore.transforms.scalogram.wavelet import TAPS
+from featurestore.transforms.simd import spectra as real
+from featurestore.transforms.simd.fft import fft, plan_fft, point, set_point
+from featurestore.transforms.simd.lanes import (
+    LANES,
+    POINT,
+    filled,
+    kernel,
+    lane,
+    load,
+    root,
+    scratch,
+    store,
+)
+from featurestore.transforms.sizes import quick_size
+
+xp = np
+OUTPUT_VALUES = 2**16
+PIECE = 2**20
+NO_WINDOW = np.zeros(0, np.float32)
+
+
+def upload(samples: np.ndarray) -> Iterator[np.ndarray]:
+    """The samples in pieces, so that frames leave as they are ready."""
+    return (samples[first : first + PIECE] for first in range(0, len(samples), PIECE))
+
+
+def download(values: np.ndarray) -> np.ndarray:
+    return values
+
+
+def batch(tier: Tier) -> int:
+    """The frames in a full job."""
+    return LANES * (tier.block - tier.overlap)
+
+
+def blocks(tier: Tier, frames: int) -> tuple[int, int]:
+    """The length and number of blocks for a job. A short job gets short ones, to fill the lanes."""
+    return quick_size(tier.overlap + frames / LANES), LANES
+
+
+def spectra(signal: np.ndarray, size: int, step: int, count: int) -> np.ndarray:
+    """The spectra of `count` blocks of `size` samples, `step` apart. Zeros follow the signal."""
+    plan = real.plan_real_fft(size)
+    work, out = plan.memory()
+    real.spectra(real.readable(signal, (count - 1) * step + size), step, NO_WINDOW, plan, work, out)
+    return out
+
+
+def levels(
+    spectra: np.ndarray, banks: list[tuple[Bank, np.ndarray]], tier: Tier, step: int, count: int
+) -> np.ndarray:
+    """[frame, row]: smoothed envelopes. The last `taps - 1` frames await the next job's shares."""
+    frames = step + tier.wavelet.taps - 1
+    out = np.zeros(((count - 1) * step + frames, len(tier.centres)), np.float32)
+    sums, row = scratch("sums", frames * LANES), 0
+    for bank, shares in banks:
+        work = scratch("work", bank.size * POINT)
+        filters = bank.first, bank.gains, *_inverse(bank.size, bank.skipped, bank.kept)
+        _smooth(spectra, *filters, work, shares, tier.wavelet.power, sums, out, row)
+        row += len(bank.first)
+    return out
+
+
+def filtered(spectra: np.ndarray, bank: Bank) -> np.ndarray:
+    """The real part of one filter's output, with the blocks joined."""
+    steps, twiddles, order = _inverse(bank.size, bank.skipped, bank.kept)
+    work = scratch("work", bank.size * POINT)
+    _filter(spectra, 0, bank.gains[0], steps, twiddles, work)
+    return work.reshape(-1, POINT)[order, :LANES].T.ravel()
+
+
+@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+def interpolate(computed: np.ndarray, first: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """[frame, row]: each row's stencil applied to the computed rows."""
+    out = np.empty((len(computed), len(first)), np.float32)
+    for frame in range(len(computed)):
+        for row in range(len(first)):
+            total = np.float32(0)
+            for j in range(STENCIL):
+                total += computed[frame, np.uint64(first[row] + j)] * weights[row, j]
+            out[frame, row] = total
+    return out
+
+
+@lru_cache(maxsize=512)
+def _inverse(size: int, skipped: int, kept: int) -> tuple[np.ndarray, ...]:
+    """An inverse FFT is a forward one that is read backwards."""
+    steps, twiddles, order = plan_fft(size)
+    return steps, twiddles, order[-np.arange(skipped, skipped + kept)]
+
+
+@kernel
+def _filter(
+    spectra: np.ndarray,
+    first: int,
+    gains: np.ndarray,
+    steps: np.ndarray,
+    twiddles: np.ndarray,
+    work: np.ndarray,
+) -> None:
+    for k in range(len(gains)):
+        re, im = point(spectra, first + k)
+        set_point(work, k, re * gains[k], im * gains[k])
+    for k in range(len(gains), len(work) // POINT):
+        set_point(work, k, filled(0), filled(0))
+    fft(work, steps, twiddles)
+
+
+@kernel
+def _smooth(
+    spectra: np.ndarray,
+    first: np.ndarray,
+    gains: np.ndarray,
+    steps: np.ndarray,
+    twiddles: np.ndarray,
+    order: np.ndarray,
+    work: np.ndarray,
+    shares: np.ndarray,
+    power: int,
+    sums: np.ndarray,
+    out: np.ndarray,
+    column: int,
+) -> None:
+    taps, density = shares.shape
+    step = len(order) // density
+    for row in range(len(first)):
+        _filter(spectra, first[row], gains[row], steps, twiddles, work)
+        for frame in range(len(sums) // LANES):
+            store(sums, frame * LANES, filled(0))
+        for tap in range(0, taps, TAPS):
+            share = shares[tap:]
+            for frame in range(step):
+                a = b = c = d = e = f = g = filled(0)
+                for i in range(density):
+                    re, im = point(work, order[np.uint64(frame * density + i)])
+                    level = re * re + im * im
+                    if power == 1:
+                        level = root(level)
+                    a += level * share[0, i]
+                    b += level * share[1, i]
+                    c += level * share[2, i]
+                    d += level * share[3, i]
+                    e += level * share[4, i]
+                    f += level * share[5, i]
+                    g += level * share[6, i]
+                at = (frame + tap) * LANES
+                for part in (a, b, c, d, e, f, g):
+                    store(sums, at, load(sums, at) + part)
+                    at += LANES
+        for frame in range(len(sums) // LANES):
+            total = load(sums, frame * LANES)
+            for block in range(LANES):
+                out[block * step + frame, column + row] += lane(total, block)

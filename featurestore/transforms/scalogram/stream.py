@@ -1,0 +1,166 @@
+"""Runs a recording down the tiers, and joins their rows into frames."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from importlib import import_module
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from featurestore.transforms.cwt import Cwt
+from featurestore.transforms.device import resolve_device
+from featurestore.transforms.scalogram.banks import lay_out
+from featurestore.transforms.scalogram.grid import STENCIL, choose_grid
+from featurestore.transforms.scalogram.tiers import Tier, split_tiers
+from featurestore.transforms.scalogram.wavelet import Wavelet
+from featurestore.transforms.sliding import Backlog, Batch, Sliding, Workers
+
+WORTH_A_GPU = 2**23
+"""In samples. Shorter recordings take the processor less time than CUDA takes to start."""
+
+
+class Scalogram:
+    """A transform that, on device `auto`, waits to see whether the recording is worth a GPU."""
+
+    def __init__(self, feature: Cwt, rate: float, workers: Workers) -> None:
+        self._open = partial(_Cascade, feature, rate, workers)
+        self._cascade = None if workers.device == "auto" else self._open(workers.device)
+        self._held: list[np.ndarray] = []
+        self._samples = 0
+
+    def push(self, samples: np.ndarray) -> Iterator[Batch]:
+        self._held.append(samples)
+        self._samples += len(samples)
+        if self._cascade is None and self._samples >= WORTH_A_GPU:
+            self._cascade = self._open(resolve_device("auto"))
+        if self._cascade:
+            yield from self._release(self._cascade)
+
+    def finish(self, frames: int) -> Iterator[Batch]:
+        if frames:
+            cascade = self._cascade or self._open("cpu")
+            yield from chain(self._release(cascade), cascade.finish(frames))
+
+    def _release(self, cascade: "_Cascade") -> Iterator[Batch]:
+        held, self._held = self._held, []
+        for samples in held:
+            yield from cascade.push(samples)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    tiers: list[Tier]
+    first: np.ndarray
+    weights: np.ndarray
+
+
+@lru_cache(maxsize=8)
+def _plan(feature: Cwt, rate: float, xp: Any) -> _Plan:
+    wavelet = Wavelet(feature.sigma, feature.hop(rate), feature.smooth, feature.power)
+    grid = choose_grid(wavelet, np.array(feature.axes_at(rate).ticks) * wavelet.hop / rate)
+    tiers = split_tiers(wavelet, grid.centres)
+    return _Plan(tiers, xp.asarray(grid.first, np.int64), xp.asarray(grid.weights, np.float32))
+
+
+class _Cascade:
+    def __init__(self, feature: Cwt, rate: float, workers: Workers, device: str) -> None:
+        self._kernels = import_module(f"{__package__}.{device}")
+        self._feature, self._plan = feature, _plan(feature, rate, self._kernels.xp)
+        workers = workers if device == "cpu" else Workers()
+        self._stages: list[_Stage] = []
+        for tier in self._plan.tiers:
+            lead = self._stages[-1].lead if self._stages else 0
+            self._stages.append(_Stage(tier, lead, self._kernels, workers))
+        batch = max(1, self._kernels.OUTPUT_VALUES // feature.bins)
+        self._output = Sliding(self._frames, workers, hop=1, span=1, batch=batch)
+        self._joined = 0
+
+    def push(self, samples: np.ndarray) -> Iterator[Batch]:
+        for piece in self._kernels.upload(samples):
+            self._pass_down(0, self._stages[0].push(piece))
+            yield from self._join()
+
+    def finish(self, frames: int) -> Iterator[Batch]:
+        for index, stage in enumerate(self._stages):
+            self._pass_down(index, stage.finish(frames))
+        yield from self._join(frames - self._joined)
+        yield from self._output.finish(frames)
+
+    def _pass_down(self, index: int, signals: Iterator[np.ndarray]) -> None:
+        for signal in signals:
+            if index + 1 < len(self._stages):
+                self._pass_down(index + 1, self._stages[index + 1].push(signal))
+
+    def _join(self, count: int | None = None) -> Iterator[Batch]:
+        if count is None:
+            count = min(stage.levels.length for stage in self._stages)
+        self._joined += count
+        while count:
+            some = min(count, 4096)
+            parts = [stage.levels.peek(some) for stage in reversed(self._stages)]
+            for stage in self._stages:
+                stage.levels.drop(some)
+            # The last stencils reach past the top row, with weights of zero.
+            parts.append(self._kernels.xp.zeros((some, STENCIL), np.float32))
+            yield from self._output.push(np.concatenate(parts, axis=1))
+            count -= some
+
+    def _frames(self, levels: np.ndarray, _count: int) -> Batch:
+        # The root of a magnitude is smoother across rows than the magnitude or its logarithm.
+        roots = np.sqrt(levels if self._feature.power == 1 else np.sqrt(levels))
+        levels = self._kernels.interpolate(roots, self._plan.first, self._plan.weights)
+        for _ in range(self._feature.power):
+            levels *= levels
+        return [self._kernels.download(self._feature.to_scale(levels))]
+
+
+class _Stage:
+    """One tier at work. It starts `lead` frames before the recording and ends as many after."""
+
+    def __init__(self, tier: Tier, lead_above: int, kernels: Any, workers: Workers) -> None:
+        self._tier, self._kernels = tier, kernels
+        ringing = (tier.overlap + 1) // 2 if tier.lowpass else 0
+        self.lead = max(lead_above + ringing, tier.wavelet.spread)
+        self.levels = Backlog()
+        self._early = self.lead + tier.wavelet.spread
+        self._carried: np.ndarray | None = None
+        self._sliding = Sliding(
+            self._compute,
+            workers,
+            hop=tier.hop,
+            span=(tier.overlap + 1) * tier.hop,
+            batch=kernels.batch(tier),
+            before=(self.lead - lead_above) * tier.hop + tier.overlap * tier.hop // 2,
+        )
+
+    def push(self, signal: np.ndarray) -> Iterator[np.ndarray]:
+        """Adds to `levels`, and gives the signal for the tier below."""
+        return map(self._collect, self._sliding.push(signal))
+
+    def finish(self, frames: int) -> Iterator[np.ndarray]:
+        return map(self._collect, self._sliding.finish(frames + 2 * self.lead + 1))
+
+    def _compute(self, signal: np.ndarray, frames: int) -> Batch:
+        tier, kernels = self._tier, self._kernels
+        block, count = kernels.blocks(tier, frames)
+        layout, step = lay_out(tier, block, kernels.xp), block - tier.overlap
+        spectra = kernels.spectra(signal, block * tier.hop, step * tier.hop, count)
+        levels = kernels.levels(spectra, layout.banks, tier, step, count)
+        if layout.lowpass:
+            lower = kernels.filtered(spectra, layout.lowpass)[: frames * layout.lowpass.density]
+        else:
+            lower = signal[tier.overlap * tier.hop // 2 :][: frames * tier.hop]
+        return levels[:frames], levels[frames:][: tier.wavelet.taps - 1], lower
+
+    def _collect(self, batch: Batch) -> np.ndarray:
+        levels, ahead, lower = batch
+        if self._carried is not None:
+            levels[: len(self._carried)] += self._carried[: len(levels)]
+            beyond = self._carried[len(levels) :]
+            ahead[: len(beyond)] += beyond
+        self._carried = ahead
+        self.levels.append(levels[self._early :])
+        self._early = max(0, self._early - len(levels))
+        return lower
