@@ -1,6 +1,6 @@
 """What `featurestore train` and its flow both do: one run, or a sweep of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -42,6 +42,7 @@ def launch(
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress | None = None,
+    forewarn: Callable[[str], None] = lambda remark: None,
 ) -> Result:
     """`workers` and `scheduler` serve the building of features, and the runs of a sweep."""
     options: dict[str, Any] = {
@@ -53,7 +54,7 @@ def launch(
         "progress": progress,
     }
     if store.catalog.experiment(name).sweep is None:
-        return train(store, name, **options)
+        return train(store, name, forewarn=forewarn, **options)
     from models.sweeps import run_sweep
 
     return run_sweep(store, name, **options)

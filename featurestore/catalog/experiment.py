@@ -112,7 +112,7 @@ class Experiment(Settings):
     """Further scores, each on the test recordings that match any of its filters."""
     training: Training = Field(default_factory=Training)
     pretraining: Pretraining = Field(default_factory=Pretraining)
-    sweep: dict[str, list[Any]] | list[dict[str, Any]] | None = None
+    sweep: dict[str, Any] | list[dict[str, Any]] | None = None
     """Settings to vary: a grid of values, or a list of overrides."""
 
     @field_validator("dataset", "features")

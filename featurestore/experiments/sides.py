@@ -1,7 +1,7 @@
 """The segments on each side of an experiment's split."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from featurestore.reading.segments import Segments
 from featurestore.reading.tracks import durations, stored_track
 
 if TYPE_CHECKING:
+    from featurestore.storage.entry import Entry
     from featurestore.store import FeatureStore
 
 
@@ -38,6 +39,12 @@ class Sides:
             for name in self.experiment.features
         }
         self.normalize: Normalize = self.experiment.segment.normalize or "minmax"
+
+    @property
+    def entries(self) -> list["Entry"]:
+        """Every stored array that any side reads."""
+        tracks = self.tracks.values()
+        return [cast("Entry", source) for track in tracks for source in track.sources]
 
     def labelled(self, side: str, fold: int = 1) -> Segments:
         """The segments that a fold's model is trained, validated or tested on."""

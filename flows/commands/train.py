@@ -1,15 +1,12 @@
 """`featurestore train`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from flows import terminal
 from flows.commands import options
-
-if TYPE_CHECKING:
-    from models.launch import Result
 
 
 def train(
@@ -39,6 +36,13 @@ def train(
     store.catalog.experiment(experiment)  # A wrong name need not wait for the imports.
     from models.launch import launch
 
+    tell, told = terminal.note if as_json else terminal.say, set()
+
+    def once(remark: str) -> None:
+        if remark not in told:
+            told.add(remark)
+            tell(remark)
+
     with terminal.progress_bar(experiment) as progress:
         result = launch(
             store,
@@ -49,16 +53,10 @@ def train(
             workers=workers,
             scheduler=scheduler,
             progress=progress,
+            forewarn=once,
         )
-    show(result, as_json)
-    if result.failed:
-        raise typer.Exit(1)
-
-
-def show(result: "Result", as_json: bool = False) -> None:
-    tell = terminal.note if as_json else terminal.say
     for remark in result.remarks():
-        tell(remark)
+        once(remark)
     header, rows = result.table()
     if as_json:
         terminal.say_json(result.metrics)
@@ -66,3 +64,5 @@ def show(result: "Result", as_json: bool = False) -> None:
         terminal.table(header, rows)
     for line in result.closing():
         tell(line)
+    if result.failed:
+        raise typer.Exit(1)

@@ -38,5 +38,6 @@ def cluster_figure(embeddings: "xr.Dataset") -> str | None:
             ]
             panel.set(title=f"By {column}", xticks=[], yticks=[])
             if len(names) <= 12:
-                panel.legend(dots, [name or "unlabelled" for name in names], markerscale=1.6)
+                labels = [name or "unlabelled" for name in names]
+                panel.legend(dots, labels, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=4)
         return data_uri(picture)

@@ -49,7 +49,9 @@ def operating_curves(folds: Sequence[Fold], titles: Sequence[str]) -> str:
             row[0].set_title(f"{title}ROC")
             if fold.valid.search:
                 _search(row[1], fold.valid.search)
-                row[1].set_title(f"{title}Threshold {fold.valid.threshold:.2f}")
+                row[1].set_title(
+                    f"{title}UAR against threshold (chosen: {fold.valid.threshold:.2f})"
+                )
         return data_uri(picture)
 
 

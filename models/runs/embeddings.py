@@ -1,16 +1,21 @@
 """A model's embeddings, as a dataset that xarray opens."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-import xarray as xr
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 COORDINATES = ("dataset", "recording", "subject", "cohort", "label", "split")
 
 
-def labelled_embeddings(values: np.ndarray, rows: pd.DataFrame) -> xr.Dataset:
+def labelled_embeddings(values: np.ndarray, rows: pd.DataFrame) -> "xr.Dataset":
     """`embedding` (segment, dimension), with each segment's recording, subject and so on."""
+    import xarray as xr
+
     coords = {
         name: ("segment", rows[name].to_numpy(object, na_value=""))
         for name in COORDINATES
@@ -22,6 +27,6 @@ def labelled_embeddings(values: np.ndarray, rows: pd.DataFrame) -> xr.Dataset:
     return dataset
 
 
-def save_embeddings(dataset: xr.Dataset, path: Path) -> None:
+def save_embeddings(dataset: "xr.Dataset", path: Path) -> None:
     # Format 2 has the consolidated metadata that xarray looks for, so it opens without a warning.
     dataset.to_zarr(path, mode="w", zarr_format=2)

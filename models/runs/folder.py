@@ -13,14 +13,15 @@ from filelock import FileLock, Timeout
 from featurestore.errors import FeatureStoreError, listing
 
 RECORD, METRICS, MODEL = "run.json", "metrics.json", "model"
+HISTORY, REPORT = "history.json", "report.html"
 CONTENTS = (
     MODEL,
     "split.csv",
     "predictions.csv",
     "subjects.csv",
-    "history.json",
+    HISTORY,
     "embeddings.zarr",
-    "report.html",
+    REPORT,
     RECORD,
     METRICS,  # Last in and first out: a run is finished when it has this.
 )

@@ -1,10 +1,18 @@
 """A finished run, in a few lines for a terminal or a log."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from models.evaluation.scores import METRICS
+from models.runs.folder import REPORT
+
+
+def remarks(findings: Sequence[dict[str, str]], notes: Sequence[str]) -> list[str]:
+    """The audit's findings, then the notes."""
+    lines = [f"{each['kind'].capitalize()}: {each['message']}" for each in findings]
+    return lines + [f"Note: {note}" for note in notes]
 
 
 @dataclass(frozen=True)
@@ -22,11 +30,7 @@ class Run:
     """Always empty, unlike a sweep's: a single run that fails raises instead."""
 
     def remarks(self) -> list[str]:
-        """The audit's findings, then the notes."""
-        findings = self.metrics["findings"]
-        return [f"{each['kind'].capitalize()}: {each['message']}" for each in findings] + [
-            f"Note: {note}" for note in self.metrics["notes"]
-        ]
+        return remarks(self.metrics["findings"], self.metrics["notes"])
 
     def table(self) -> tuple[list[str], list[list[str]]]:
         """A header, and a row for each level of each set that was scored."""
@@ -42,8 +46,15 @@ class Run:
         return ["Set", "Per", "Count", uar, "95% interval", *others], rows
 
     def closing(self) -> list[str]:
-        """What became of the folder."""
+        """The main score, and what became of the folder."""
         lines = ["Resumed from the last checkpoint of an interrupted run."] if self.resumed else []
+        scores = self.metrics["test"] or self.metrics["valid"]
+        if scores and scores["segment"]["uar"] is not None:
+            lines.append(
+                f"{'Test' if self.metrics['test'] else 'Validation'} UAR:"
+                f" {scores['segment']['uar']:.3f} per segment, {scores['subject']['uar']:.3f} per"
+                f" subject (chance {1 / len(self.metrics['classes']):.2f})."
+            )
         if not self.trained:
             lines.append(f"{self.folder} already holds this run. To train again, give --overwrite.")
-        return [*lines, f"Report: {self.folder / 'report.html'}"]
+        return [*lines, f"Report: {self.folder / REPORT}"]

@@ -49,6 +49,13 @@ def test_the_report_opens_with_the_audit_and_has_every_section(run):
     assert [b64decode(source.split(",")[1])[1:4] for source in sources[1:]] == [b"PNG"] * 4
 
 
+def test_a_run_finished_without_a_report_gets_one_without_training_again(lab, monkeypatch):
+    monkeypatch.setattr(ClassicalLearner, "fit", None)
+    run = lab.train("first", report=True)
+    assert not run.trained
+    assert "Test UAR per subject" in (run.folder / "report.html").read_text(encoding="utf-8")
+
+
 def test_names_stay_text_in_the_page_and_in_the_tables(run):
     page = (run.folder / "report.html").read_text(encoding="utf-8")
     assert "<script>" not in page

@@ -1,0 +1,50 @@
+"""The Prefect flow `train-model`."""
+
+from typing import Any
+
+from prefect import flow, get_run_logger
+from prefect.states import Completed, Failed
+
+from featurestore.errors import FeatureStoreError, listing
+from featurestore.store import FeatureStore
+from featurestore.text import printable
+from flows.artifacts import publish
+
+
+@flow(name="train-model")
+def train_model(
+    experiment: str | int,
+    catalog: str = "data_catalog.yaml",
+    out: str | None = None,
+    overwrite: bool = False,
+    device: str = "auto",
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> Any:
+    """Build what is missing, train, score on unseen subjects, and write a report."""
+    from models.launch import launch
+
+    logger, tenths = get_run_logger(), None
+
+    def progress(done: int, total: int, text: str = "") -> None:
+        nonlocal tenths
+        if tenths != (tenths := 10 * done // max(total, 1)):
+            logger.info("%d%% %s", 10 * tenths, printable(text))
+
+    try:
+        result = launch(
+            FeatureStore(catalog),
+            str(experiment),
+            out=out,
+            overwrite=overwrite,
+            device=device,
+            workers=workers,
+            scheduler=scheduler,
+            progress=progress,
+        )
+    except FeatureStoreError as error:
+        return Failed(message=printable(error))
+    publish("train-summary", [*result.remarks(), *result.closing()], *result.table())
+    if result.failed:
+        return Failed(message=printable(f"Runs failed: {listing(result.failed, 3)}"))
+    return Completed(message=printable(" ".join(result.closing())), data=result.metrics)

@@ -1,0 +1,110 @@
+"""Scoring a run's fitted models, and writing what comes of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from featurestore.experiments.splitfile import write_split
+from featurestore.reading.segments import Segments
+from featurestore.text import write_csv
+from models.evaluation.outcome import Fold, Outcome
+from models.evaluation.predictions import Predictions
+from models.learner import Learner
+from models.runs.embeddings import labelled_embeddings, save_embeddings
+from models.runs.folder import HISTORY, METRICS, RECORD, write_json
+from models.runs.plan import Plan
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+PLACE = ["dataset", "recording", "subject", "cohort", "start", "label", "target"]
+
+
+@dataclass(frozen=True)
+class Results:
+    plan: Plan
+    learners: Sequence[Learner]
+    """One for each fold."""
+
+    @cached_property
+    def outcome(self) -> Outcome | None:
+        """None for a model that was only pre-trained."""
+        if not self.plan.record.classes:
+            return None
+        folds = [
+            Fold.tuned(
+                _answers(learner, self.plan.sides.labelled("valid", fold), str(fold)),
+                _answers(learner, self.plan.test, ""),
+            )
+            for fold, learner in enumerate(self.learners, 1)
+        ]
+        return Outcome.of(folds)
+
+    @cached_property
+    def answers(self) -> dict[str, Predictions]:
+        """The answers on `valid` and on `test`, where there are any."""
+        if self.outcome is None:
+            return {}
+        sides = {"valid": self.outcome.whole.valid, "test": self.outcome.whole.test}
+        return {side: answers for side, answers in sides.items() if len(answers)}
+
+    @cached_property
+    def embeddings(self) -> "xr.Dataset | None":
+        """The first fold's, of the subjects that it has not heard, or else of those it has."""
+        parts = {"valid": self.plan.sides.labelled("valid"), "test": self.plan.test}
+        parts = {side: segments for side, segments in parts.items() if len(segments)}
+        values, rows = [], []
+        for side, segments in (parts or {"train": self.plan.sides.unlabelled()}).items():
+            if (embedded := self.learners[0].embeddings(segments.without_labels())) is None:
+                return None
+            values.append(embedded)
+            rows.append(segments.table.assign(split=side))
+        return labelled_embeddings(np.concatenate(values), pd.concat(rows))
+
+    def metrics(self, findings: Sequence[dict[str, str]]) -> dict[str, Any]:
+        """The contents of metrics.json."""
+        plan = self.plan
+        notes = [*plan.notes, *(note for learner in self.learners for note in learner.notes)]
+        return {
+            "experiment": plan.record.name,
+            "model": plan.division.experiment.model,
+            "classes": plan.record.classes,
+            "threshold": None,
+            "valid": None,
+            "test": None,
+            **(self.outcome.metrics(plan.test_sets) if self.outcome else {}),
+            "counts": plan.counts,
+            "notes": list(dict.fromkeys(notes)),
+            "findings": findings,
+        }
+
+    def write(self, folder: Path, metrics: dict[str, Any]) -> None:
+        """Every file of the run but the weights and the report."""
+        answers = self.answers.items()
+        for file, tables in {
+            "predictions.csv": {
+                side: each.segment_table(["fold", *PLACE]) for side, each in answers
+            },
+            "subjects.csv": {side: each.subject_table() for side, each in answers},
+        }.items():
+            if tables:
+                write_csv(pd.concat(tables, names=["split"]).reset_index("split"), folder / file)
+        write_split(self.plan.division.table, folder / "split.csv")
+        write_json([learner.history for learner in self.learners], folder / HISTORY)
+        if self.embeddings is not None:
+            save_embeddings(self.embeddings, folder / "embeddings.zarr")
+        record = self.plan.record.model_copy(update={"threshold": metrics["threshold"]})
+        write_json(record.model_dump(mode="json"), folder / RECORD)
+        write_json(metrics, folder / METRICS)
+
+
+def _answers(learner: Learner, segments: Segments, fold: str) -> Predictions:
+    values = np.empty((0, len(segments.classes)))
+    if len(segments):
+        values = np.asarray(learner.probabilities(segments.without_labels()), float)
+    return Predictions(segments.table[PLACE].assign(fold=fold), values, segments.classes)
