@@ -22,7 +22,7 @@ datasets:
   mad_uv:
     audio: mad_uv
     # The test clips have no labels, so they are built but never scored.
-    pattern: ["test/*", "{split}/{subject}-*-{label}", "{split}/{subject}-{label}"]
+    pattern: ["test/{subject}", "{split}/{subject}-*{label}"]
     features:
       [stft_1s, stft_100ms, stft_20ms, stft_10ms, stft_10ms_coarse, scalogram, audible, ultrasonic]
 

@@ -90,7 +90,7 @@ class Biomarkers(Feature):
         except ImportError:
             raise FeatureStoreError(
                 "kind: biomarkers needs Praat, which is an extra because it is GPL."
-                ' Run: pip install "featurestore[biomarkers]"'
+                ' In the project folder, run: pip install ".[biomarkers]"'
             ) from None
 
         (feature,) = features

@@ -1,9 +1,11 @@
 """Trains a classical model on the mean and spread of each measure in a segment."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import load_file, save_file
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import StandardScaler
 
@@ -74,10 +76,17 @@ class ClassicalLearner(Learner):
 
     def save(self, folder: Path) -> None:
         arrays = {name: np.ascontiguousarray(array) for name, array in self._arrays.items()}
-        save_file(arrays, folder / WEIGHTS)
+        (folder / WEIGHTS).write_bytes(save(arrays, {"model": self.problem.experiment.model}))
 
     def load(self, folder: Path) -> None:
-        self._arrays = load_file(folder / WEIGHTS)
+        path, model = folder / WEIGHTS, self.problem.experiment.model
+        with suppress(OSError, SafetensorError), safe_open(path, "np") as file:
+            if file.metadata() == {"model": model}:
+                self._arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+                return
+        raise FeatureStoreError(
+            f"{path} does not hold this run's {model}. Restore the run, or train it again."
+        )
 
     def _scaled(self, summaries: np.ndarray) -> np.ndarray:
         filled = np.where(np.isnan(summaries), self._arrays["fill"], summaries)

@@ -121,5 +121,5 @@ def test_an_empty_pitch_range_is_refused():
 
 def test_without_praat_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "parselmouth", None)
-    with pytest.raises(FeatureStoreError, match=r"featurestore\[biomarkers\]"):
+    with pytest.raises(FeatureStoreError, match=r"pip install \S+\[biomarkers\]"):
         measure(vowel(0.2))

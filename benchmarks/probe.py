@@ -1,0 +1,79 @@
+"""Whether pre-training learns: its loss, and a linear probe on the frozen encoders.
+
+    python -m benchmarks.probe VOICES_FOLDER
+
+The probe is fitted on training speakers and scored on validation speakers. No test speaker is read.
+"""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+import typer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from benchmarks.voices import WORK, Voices, Work, voices_store
+from featurestore.catalog.pretraining import Pretraining
+from flows.terminal import table
+from models.contrastive.learner import ContrastiveLearner
+from models.evaluation.decisions import uar
+from models.learner import Lesson
+from models.runs.plan import plan
+from models.runs.training import build_missing
+from models.training.feed import Feed
+from models.training.sampling import draw
+
+ENCODERS = {
+    "untrained": Pretraining(epochs=0),
+    "pre-trained with labels": Pretraining(),
+    "pre-trained without labels": Pretraining(labels=False),
+}
+
+
+def probe(learner: ContrastiveLearner, lesson: Lesson) -> float:
+    """Validation segment UAR of a logistic regression on the embeddings."""
+    linear = make_pipeline(
+        StandardScaler(), LogisticRegression(C=0.01, class_weight="balanced", max_iter=2000)
+    )
+    linear.fit(learner.embeddings(lesson.train), lesson.train.labels)
+    return uar(lesson.valid.labels, linear.predict(learner.embeddings(lesson.valid)))
+
+
+def calibrate(learner: ContrastiveLearner, lesson: Lesson) -> None:
+    """Give untrained encoders their input statistics, so that they lack only learned weights."""
+    feed = Feed(lesson.train, None, learner.device, keep=False)
+    batches = draw(feed.labels, 3200, 64, balance=False, rng=np.random.default_rng(0))
+    encoders = learner.network.encoders.train()
+    with torch.no_grad():
+        for batch in feed.batches(batches):
+            encoders(*batch.inputs)
+    encoders.eval()
+
+
+def main(voices: Voices, work: Work = WORK) -> None:
+    """Print a row for untrained encoders, and for each kind of pre-training."""
+    store = voices_store(voices, work)
+    usual = store.catalog.experiment("tfc")
+    build_missing(store, usual)
+    rows = []
+    for name, pretraining in ENCODERS.items():
+        planned = plan(store, "tfc", usual.model_copy(update={"pretraining": pretraining}), "auto")
+        learner = ContrastiveLearner(planned.record.problem)
+        with tempfile.TemporaryDirectory() as scratch:
+            lesson = planned.lesson(1, Path(scratch), lambda *_: None)
+            if pretraining.epochs == 0:
+                calibrate(learner, lesson)
+                losses = ["", ""]
+            else:
+                learner.pretrain(lesson)
+                last = learner.history["pretraining"][-1]
+                losses = [f"{last[key]:.2f}" for key in ("train_loss", "collapsed_loss")]
+        rows.append([name, *losses, f"{probe(learner, lesson):.3f}"])
+    table(["Encoders", "Last loss", "Collapsed loss", "Probe UAR"], rows)
+
+
+if __name__ == "__main__":
+    typer.run(main)

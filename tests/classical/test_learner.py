@@ -1,0 +1,98 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from safetensors.numpy import load_file
+
+from featurestore.axes import Axes
+from featurestore.catalog.experiment import Experiment, Segment
+from featurestore.errors import FeatureStoreError
+from featurestore.reading.segments import Segments, Track
+from models.classical.learner import WEIGHTS, ClassicalLearner, summarise
+from models.classical.methods import METHODS
+from models.learner import Lesson, Problem
+
+AXES = Axes(0.05, 0.1, "measure", ("pitch", "never", "energy"))
+
+
+class Stored:
+    axes, frames = AXES, 40
+
+    def __init__(self, values):
+        self.values = values.astype(np.float32)
+
+    def read(self, start=0, stop=None):
+        return self.values[start:stop].copy()
+
+
+def segments(seed, shift=0.0):
+    """Simulated: pitch tells the class and has gaps, and one column is always missing."""
+    random, labels = np.random.default_rng(seed), np.arange(12) % 2
+    values = random.normal(shift, 1, (12, 40, 3)) + np.outer(labels, [3, 0, 0])[:, None]
+    values[:, :, 1] = values[:, :7, 0] = np.nan
+    table = pd.DataFrame({"recording": range(12), "subject": range(12)})
+    tracks = {"voice": Track([Stored(each) for each in values], AXES, 5)}
+    options = {"normalize": "none", "classes": "ab", "labels": labels}
+    return Segments.cut(table, np.full(12, 4.0), tracks, Segment(length=0.5), **options)
+
+
+def learner(model, axes=AXES):
+    experiment = Experiment(dataset="d", features="voice", segment={"length": 0.5}, model=model)
+    problem = Problem(experiment, ("a", "b"), {"voice": (5, len(axes.ticks))}, {"voice": axes})
+    return ClassicalLearner(problem)
+
+
+def fitted(model, valid):
+    fresh = learner(model)
+    fresh.fit(Lesson(segments(0), valid, *[None] * 6, progress=lambda *_: None))
+    return fresh
+
+
+def test_summaries_skip_missing_values():
+    some = segments(0)
+    summaries, second = summarise(some), some.read("voice", 1)
+    assert np.isnan(summaries[0, [0, 1, 3, 4]]).all()
+    np.testing.assert_allclose(
+        summaries[1, [0, 3]], [second[2:, 0].mean(), second[2:, 0].std()], 1e-5
+    )
+    assert summaries[:3, -1] == pytest.approx([10 / 15, 7 / 15, 5 / 15])
+
+
+@pytest.mark.parametrize("model", METHODS)
+def test_each_model_learns_and_comes_back_from_plain_arrays(model, tmp_path):
+    trained, test, loaded = fitted(model, segments(1)), segments(2), learner(model)
+    trained.save(tmp_path)
+    loaded.load(tmp_path)
+    probabilities = loaded.probabilities(test)
+    assert (probabilities.argmax(1) == test.labels).mean() > 0.85
+    assert [path.name for path in tmp_path.iterdir()] == [WEIGHTS]
+    np.testing.assert_allclose(probabilities, trained.probabilities(test), atol=1e-12)
+    np.testing.assert_allclose(loaded.probabilities(test.take([9])), probabilities[[9]], atol=1e-12)
+
+
+def test_imputation_and_scaling_come_from_training_subjects_alone(tmp_path):
+    fitted("logistic_regression", segments(1, shift=50)).save(tmp_path)
+    saved, summaries = load_file(tmp_path / WEIGHTS), summarise(segments(0))
+    assert saved["fill"][0] == pytest.approx(np.nanmedian(summaries[:, 0]))
+    assert saved["centre"][2] == pytest.approx(summaries[:, 2].mean())
+    assert saved["scale"][2] == pytest.approx(summaries[:, 2].std())
+
+
+def test_a_large_training_set_is_thinned_with_a_note(monkeypatch):
+    monkeypatch.setitem(METHODS, "svm", replace(METHODS["svm"], most_segments=20))
+    assert "20 evenly spaced segments of the 96" in fitted("svm", segments(1)).notes[0]
+
+
+def test_raw_samples_are_refused():
+    with pytest.raises(FeatureStoreError, match="raw samples in voice.*kind: biomarkers"):
+        learner("svm", Axes(0, 1 / 8000, "channel", (0,)))
+
+
+@pytest.mark.parametrize("model", ["knn", "svm"])
+def test_a_damaged_file_or_another_models_is_refused(model, tmp_path):
+    fitted("naive_bayes", segments(1)).save(tmp_path)
+    if model == "svm":
+        (tmp_path / WEIGHTS).write_bytes(b"not weights")
+    with pytest.raises(FeatureStoreError, match=f"does not hold this run's {model}"):
+        learner(model).load(tmp_path)
