@@ -21,7 +21,10 @@ def train_model(
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> Any:
-    """Build what is missing, train, score on unseen subjects, and write a report."""
+    """Build what is missing, train, score on unseen subjects, and write a report.
+
+    `out` is relative to the catalog.
+    """
     from models.launch import launch
 
     logger, tenths = get_run_logger(), None
@@ -32,10 +35,11 @@ def train_model(
             logger.info("%d%% %s", 10 * tenths, printable(text))
 
     try:
+        store = FeatureStore(catalog)
         result = launch(
-            FeatureStore(catalog),
+            store,
             str(experiment),
-            out=out,
+            out=store.catalog.folder / out if out else None,
             overwrite=overwrite,
             device=device,
             workers=workers,

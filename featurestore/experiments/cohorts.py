@@ -31,6 +31,9 @@ def gather(store: "FeatureStore", experiment: Experiment) -> Cohorts:
     """The built recordings that pass the experiment's `where`."""
     views = {name: store.dataset(name) for name in experiment.datasets}
     table = pd.concat([_cohort(view) for view in views.values()], ignore_index=True)
+    nameless = table["subject"].isna()
+    unknown = list(table["recording"][nameless])
+    table = table[~nameless]
     if len(views) > 1:
         table["subject"] = table["subject_key"]
     strays = _strays(table, experiment)
@@ -52,6 +55,10 @@ def gather(store: "FeatureStore", experiment: Experiment) -> Cohorts:
         for name, view in views.items()
         if view.manifest.failed
     ]
+    if unknown:
+        notes.append(
+            f"Left out for want of a subject, since they could be anyone's: {listing(unknown)}."
+        )
     return Cohorts(table, views, (*strays, *notes))
 
 
@@ -87,6 +94,8 @@ def _cohort(view: "DatasetView") -> pd.DataFrame:
     table = view.table.rename(columns={name: f"sheet_{name}" for name in OWN_COLUMNS})
     # Sorted, so that the order of a sheet's rows changes no model.
     table = table.sort_values("recording")
+    # A challenge's test clips name no subject. Nothing learns from them, so each stands alone.
+    table["subject"] = table["subject"].fillna(table["recording"].where(table["split"] == "test"))
     return table.assign(
         dataset=view.name,
         cohort=table["cohort"].fillna(view.name) if "cohort" in table else view.name,

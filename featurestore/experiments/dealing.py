@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
+from itertools import groupby
 
 import numpy as np
 
@@ -45,6 +46,8 @@ def deal(
         keys = [(unit.members if lone else (), unit.lot(f"{seed}.{attempt}")) for unit in units]
         order = sorted(range(len(units)), key=keys.__getitem__)
         parts, unevenness = _in_turn(traits, order, np.asarray(shares))
+        if lone:
+            _by_lot(units, order, parts)
         outcomes.append((_fill_gaps(units, order, parts, least), unevenness, attempt, parts))
     return min(outcomes)[-1]
 
@@ -78,6 +81,13 @@ def _in_turn(
         for trait, count in traits[index].items():
             owed[trait][parts[index]] -= count
     return parts, round(sum(float(debt @ debt) for debt in owed.values()), 9)
+
+
+def _by_lot(units: Sequence[Unit], order: Sequence[int], parts: np.ndarray) -> None:
+    """Give each stratum's last part to its lowest lots, so that one more subject moves few."""
+    for _, stratum in groupby(order, key=lambda index: units[index].members):
+        indices = list(stratum)
+        parts[indices] = np.sort(parts[indices])[::-1]
 
 
 def _fill_gaps(

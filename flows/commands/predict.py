@@ -84,6 +84,11 @@ def _show(scored: "Scored", as_json: bool) -> None:
         terminal.say_json(scored.to_json())
     elif len(scored.recordings):
         of = scored.classes[1] if len(scored.classes) == 2 else "prediction"
+        if scored.threshold is not None:
+            terminal.note(
+                f"A segment is {of} from a probability of {scored.threshold:g},"
+                " and a recording goes with most of its segments."
+            )
         terminal.table(
             ["Recording", "Prediction", f"P({of})", "Segments"],
             [

@@ -19,14 +19,12 @@ def fingerprint(
     """A hash of the settings, features, recordings, sheet, split and starting weights."""
     division = division or divide(store, experiment)
     start = experiment.pretraining.start_from
+    views, places = division.views, division.table[["dataset", "recording"]].to_numpy()
     parts = [
         featurestore.__version__,
         experiment.model_dump(mode="json", exclude={"sweep"}),
-        [
-            [view.feature(name).key for name in experiment.features]
-            + [audio.key for _, audio in sorted(view.audio.items())]
-            for view in division.views.values()
-        ],
+        [view.feature(name).key for view in views.values() for name in experiment.features],
+        [views[dataset].audio[recording].key for dataset, recording in places],
         division.table.to_csv(index=False),
         RunFolder(store.catalog.folder / start).finished_as() if start else None,
     ]

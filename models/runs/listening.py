@@ -8,6 +8,7 @@ from featurestore.audio.file import AudioFile
 from featurestore.axes import FREQUENCY, Axes
 from featurestore.errors import AudioError, FeatureStoreError
 from featurestore.reading.tracks import alike
+from featurestore.storage.keys import StoredFeature
 from featurestore.transforms import KINDS, Feature
 from featurestore.transforms.pipeline import stream
 from models.runs.record import Record
@@ -54,6 +55,11 @@ class Listener:
                     f" Retrain, or install featurestore {record.featurestore}."
                 )
             self.features[name] = kind.model_validate(stored.settings)
+            if StoredFeature.current(self.features[name]).key != stored.key:
+                raise FeatureStoreError(
+                    f"{name}: this featurestore would not compute it as the run's was computed."
+                    f" Retrain, or install featurestore {record.featurestore}."
+                )
 
     def hear(self, audio: AudioFile) -> Heard:
         info = audio.probe()

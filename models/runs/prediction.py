@@ -10,8 +10,9 @@ import pandas as pd
 from loky import cpu_count
 
 from featurestore.audio.file import AudioFile
-from featurestore.audio.folder import find_audio
+from featurestore.audio.folder import SUFFIXES, find_audio
 from featurestore.errors import AudioError, FeatureStoreError
+from featurestore.folders import is_remote
 from featurestore.reading.segments import Segments, Track
 from featurestore.text import counted
 from featurestore.transforms.device import resolve_device
@@ -74,7 +75,7 @@ def predict(
     embeddings: bool = False,
     progress: Progress | None = None,
 ) -> Scored:
-    """Score audio files, and those in folders, with the run's own feature settings.
+    """Score audio files and folders, on a disk or on S3, with the run's own feature settings.
 
     `channel` and `true_rate` are by default those of the datasets that it was trained on.
     """
@@ -120,13 +121,16 @@ def predict(
 
 def _files(audio: Sequence[str | Path]) -> list[str]:
     paths = []
-    for path in map(Path, audio):
-        if not path.exists():
+    for path in map(str, audio):
+        remote = is_remote(path)
+        if path.lower().endswith(SUFFIXES) if remote else Path(path).is_file():
+            paths.append(path)
+        elif not (remote or Path(path).is_dir()):
             raise FeatureStoreError(f"There is no file or folder {path}. Check the path.")
-        found = [path / name for name in sorted(find_audio(str(path)))] if path.is_dir() else [path]
-        if not found:
+        elif names := find_audio(path):
+            paths += [f"{path.rstrip('/')}/{n}" if remote else str(Path(path, n)) for n in names]
+        else:
             raise FeatureStoreError(f"There is no audio under {path}. Check the path.")
-        paths += map(str, found)
     return list(dict.fromkeys(paths))
 
 

@@ -96,6 +96,22 @@ def test_only_the_splits_own_seed_moves_it():
     assert not divided(pups(), split={"seed": 5}).table["side"].equals(first["side"])
 
 
+def test_losing_one_pup_changes_the_test_set_by_two_at_most():
+    table = pups(40)
+    before = subjects(divided(table), "test")
+    for lost in table["subject"].unique()[::3]:
+        assert len(before - subjects(divided(table[table["subject"] != lost]), "test")) <= 2
+
+
+def test_a_recording_of_nobody_known_is_left_out_unless_it_is_for_testing():
+    extra = pd.DataFrame({"recording": ["x.wav", "y.wav"], "split": [None, "test"]}, dtype="str")
+    division = divided(pd.concat([pups(), extra], ignore_index=True))
+    assert subjects(division, "test") == {"y.wav"}
+    assert division.notes == [
+        "Left out for want of a subject, since they could be anyone's: x.wav."
+    ]
+
+
 def test_the_sheets_split_is_kept_and_a_missing_part_is_drawn_from_train():
     division = divided(pups(split=stated))
     assert subjects(division, "test") == {f"{n:03}" for n in range(18, 24)}

@@ -65,6 +65,14 @@ def test_another_version_of_the_transform_is_refused(original, monkeypatch):
         predict(original.folder / "first", [original.folder / "recordings"])
 
 
+def test_another_resampler_is_refused(lab, monkeypatch):
+    spec = {"kind": "stft", "window": 0.02, "bins": 16, "sample_rate": 6000}
+    run = lab.train(defined={"spec": spec}).folder
+    monkeypatch.setattr("featurestore.transforms.feature.RESAMPLER", "another")
+    with pytest.raises(FeatureStoreError, match="would not compute it as the run's was"):
+        predict(run, [lab.folder / "recordings"])
+
+
 def test_what_is_no_run_or_no_audio_is_refused(lab):
     run, audio = lab.folder / "first", [lab.folder / "recordings"]
     with pytest.raises(FeatureStoreError, match="holds no finished run"):
