@@ -41,9 +41,8 @@ def run_demo(folder: Path, say: Callable[[str], None]) -> None:
             if not (folder / "runs/demo/report.html").exists():
                 say("Training a network on them (the flow train-model).")
                 say(_outcome(train_model("demo", catalog=str(catalog), return_state=True)))
-    say(
-        f"\nThe pups are simulated, so the scores say nothing about real mice. Open\n  {folder / 'runs/demo/report.html'}"
-    )
+    say("\nThe pups are simulated, so the scores say nothing about real mice.")
+    say(f"Open the report:\n  {folder / 'runs/demo/report.html'}")
     say(f"or look at the features:\n  featurestore plot --catalog {shlex.quote(str(catalog))}")
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.lab import Lab
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -17,3 +19,8 @@ def real_data():
     if not folder:
         pytest.skip("FEATURESTORE_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path / "lab")

@@ -75,7 +75,7 @@ def write_starter(
         *notes,
         "Next: featurestore train baseline"
         if trainable
-        else "Next: featurestore build. To train as well, give the dataset a label column.",
+        else "Next: featurestore build. To train as well, it needs labels: see init --help.",
     ]
 
 

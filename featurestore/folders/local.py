@@ -1,6 +1,7 @@
 """A folder on a disk, where a rename publishes a directory at once."""
 
 import os
+import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import BinaryIO
 from featurestore.folders.base import Folder, Stamp
 
 STAGING = "staging"
+STAGED = re.compile("[0-9a-f]{24}")
 
 
 def _stamp(status: os.stat_result) -> Stamp:

@@ -30,13 +30,16 @@ def grids(path: Path, worksheet: str | None) -> Iterator[tuple[str, Grid]]:
 
 
 def _delimited(path: Path) -> Iterator[tuple[str, Grid]]:
-    from charset_normalizer import from_path
+    from ftfy import guess_bytes
 
-    text = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
-    if text is None:
-        raise FeatureStoreError(f"{path.name} is not text that can be read. Save it as CSV UTF-8.")
+    try:
+        text = guess_bytes(path.read_bytes())[0].removeprefix("\ufeff")
+    except UnicodeError:
+        raise FeatureStoreError(
+            f"{path.name} is not readable text. Save it as CSV UTF-8."
+        ) from None
     for delimiter in ",;\t|":
-        lines = io.StringIO(str(text), newline="")
+        lines = io.StringIO(text, newline="")
         try:
             rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
             yield "", [[cell.strip() for cell in row] for row in rows]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from featurestore.errors import DamagedEntryError
 from featurestore.folders import Folder, is_remote
-from featurestore.folders.local import STAGING
+from featurestore.folders.local import STAGED, STAGING
 from featurestore.storage.entry import Entry, withdraw
 from featurestore.storage.keys import AUDIO_KEY, FEATURE_KEY
 from featurestore.storage.manifest import Manifest
@@ -90,7 +90,9 @@ def _old_directories(store: Folder, section: str) -> Iterator[Unused]:
             young.add(child)
     for child in sizes.keys() - young:
         name = f"{section}/{child}"
-        if (section == STAGING or AUDIO_KEY.fullmatch(child)) and _is_inside(store, name):
+        if (STAGED if section == STAGING else AUDIO_KEY).fullmatch(child) and _is_inside(
+            store, name
+        ):
             yield Unused(name, sizes[child])
 
 

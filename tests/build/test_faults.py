@@ -1,0 +1,150 @@
+"""Whatever stops a build, all that can be read is right, and the next build finishes the rest."""
+
+import errno
+import itertools
+import multiprocessing
+import os
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from contextlib import suppress
+
+import numpy as np
+import psutil
+import pytest
+
+from featurestore import FeatureStore
+from featurestore.build import dispatch
+from featurestore.errors import FeatureStoreError
+from featurestore.storage import writer
+from featurestore.storage.entry import Entry
+from tests.lab import wait_until
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+
+
+def entries(lab):
+    return sorted((lab.folder / "store").glob("stft-*/*"))
+
+
+def assert_sound_then_finished(lab, names):
+    store = lab.store()
+    published = entries(lab)
+    for path in published:
+        Entry(store.folder, f"{path.parent.name}/{path.name}", "an entry").verify()
+    for name in names:
+        with suppress(FeatureStoreError):
+            np.testing.assert_array_equal(store.read("pups", "spec", name), lab.expected(name))
+    total = len(names) * len(lab.features)
+    assert lab.counts() == (total - len(published), len(published), 0)
+    lab.assert_right(names)
+    return len(published)
+
+
+def build_when_warm(catalog, started):
+    store = FeatureStore(catalog)
+    store.build(dry_run=True)
+    started.send(None)
+    store.build(workers=2)
+
+
+@posix
+def test_100_builds_killed_at_random_moments(lab):
+    names = [f"{n}.wav" for n in range(6)]
+    lab.record(*names, seconds=2)
+    lab.features["other"] = {"kind": "stft", "window": 0.01, "bins": 10}
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tests.build.warm", __name__])
+    random, found = np.random.default_rng(0), []
+
+    def start():
+        shutil.rmtree(lab.folder / "store", ignore_errors=True)
+        receiver, sender = context.Pipe(duplex=False)
+        process = context.Process(target=build_when_warm, args=(lab.save(), sender))
+        process.start()
+        receiver.recv()
+        return process, time.perf_counter()
+
+    for trial in range(100):
+        if trial % 20 == 0:
+            process, began = start()
+            process.join()
+            whole = time.perf_counter() - began
+        process, _ = start()
+        time.sleep(random.uniform(0, whole))
+        process.kill()
+        process.join()
+        found.append(assert_sound_then_finished(lab, names))
+    assert sum(0 < count < 12 for count in found) >= 10, "too few kills came in mid-build"
+
+
+@pytest.mark.parametrize("room", [0, 3, 11, 20])
+def test_a_full_disk_is_named_and_leaves_nothing_staged(lab, monkeypatch, room):
+    names = ["a.wav", "b.wav", "c.wav"]
+    lab.record(*names)
+    files = itertools.count()
+
+    def open_until_full(path, mode):
+        if next(files) >= room:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return open(path, mode)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(writer, "open", open_until_full, raising=False)
+        failed = lab.build(workers=1).failed
+    assert len(failed) == 3 - room // 7
+    assert all("No space left on device" in each.reason for each in failed)
+    assert not list((lab.folder / "store/staging").iterdir())
+    assert_sound_then_finished(lab, names)
+
+
+@pytest.fixture
+def slow(lab):
+    """A build that lasts long enough to be interrupted."""
+    names = [f"{n}.wav" for n in range(12)]
+    lab.record(*names, seconds=30)
+    lab.features["fine"] = {"kind": "stft", "window": 0.05, "overlap": 0.98, "bins": 4}
+    return names
+
+
+def test_a_killed_worker_costs_nothing(lab, slow, monkeypatch):
+    monkeypatch.setattr(dispatch, "PROCESS_FILES", 1)
+    before = set(psutil.Process().children())
+
+    def kill_a_worker():
+        wait_until(lambda: entries(lab))
+        new = set(psutil.Process().children()) - before
+        next(each for each in new if "LokyProcess" in " ".join(each.cmdline())).kill()
+        killed_at.append(len(entries(lab)))
+
+    killed_at, killer = [], threading.Thread(target=kill_a_worker)
+    killer.start()
+    assert lab.counts(workers=2) == (24, 0, 0)
+    killer.join()
+    assert killed_at[0] < 24
+    assert_sound_then_finished(lab, slow)
+
+
+@posix
+def test_ctrl_c_stops_a_build_without_a_traceback(lab, slow):
+    build = subprocess.Popen(
+        lab.command("build", "--workers", 1),
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    wait_until(lambda: entries(lab))
+    build.send_signal(signal.SIGINT)
+    assert "Traceback" not in build.communicate(timeout=60)[1]
+    assert build.returncode == 130
+    assert not list((lab.folder / "store/staging").iterdir())
+    assert assert_sound_then_finished(lab, slow) < 24
+
+
+def test_two_builds_at_once_both_succeed(lab, slow):
+    command = lab.command("build")
+    builds = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(2)]
+    assert [build.wait(120) for build in builds] == [0, 0]
+    assert assert_sound_then_finished(lab, slow) == 24

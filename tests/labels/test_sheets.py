@@ -1,0 +1,144 @@
+import unicodedata
+
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from featurestore.errors import FeatureStoreError
+from featurestore.labels.sheet import read_sheet
+from tests.lab import COLUMNS
+
+CLEAN = "path,mouse,genotype\nday8/m01.wav,0575,WT\nday8/zoë.WAV,NA,Shank3 KO\n"
+EXPECTED = {"day8/m01.wav": ("0575", "WT"), "day8/zoë.WAV": ("NA", "Shank3 KO")}
+SAVED = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "header in capitals": CLEAN.replace("path,mouse,genotype", "Path,MOUSE,Genotype"),
+    "names in other case": CLEAN.replace("day8/m01.wav", "Day8/M01.WAV").replace("ë.WAV", "ë.wav"),
+    "stray spaces": CLEAN.replace(",", " , ").replace("\n", "\u00a0\n"),
+    "quoted after spaces": CLEAN.replace("Shank3 KO", ' "Shank3 KO"'),
+    "empty rows": CLEAN.replace("\n", "\n,,\n\n"),
+    "empty columns": CLEAN.replace("\n", ",,\n"),
+    "title": "Pups, by genotype\n\n" + CLEAN,
+    "excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "backslashes": CLEAN.replace("/", "\\"),
+    "no folder": CLEAN.replace("day8/", ""),
+    "no extension": CLEAN.replace(".wav", "").replace(".WAV", ""),
+    "the audio folder too": CLEAN.replace("day8/", "./recordings/day8/"),
+    "another machine's path": CLEAN.replace("day8/", "D:\\study\\audio\\day8\\"),
+    "decomposed accents": unicodedata.normalize("NFD", CLEAN),
+    "two sheets pasted together": CLEAN + CLEAN,
+}
+
+
+@pytest.fixture
+def pups(lab):
+    lab.record(*EXPECTED)
+    return lab
+
+
+@pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
+def test_a_sheet_as_people_save_it_gives_the_clean_result(pups, text):
+    pups.sheet(text)
+    assert pups.labels("subject", "label") == pups.labels("mouse", "genotype") == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@given(st.lists(st.text("abcXYZ019_-éèüñßÅø", min_size=1, max_size=9), min_size=1, max_size=5))
+def test_accents_survive_the_encodings_that_excel_writes(tmp_path_factory, encoding, names):
+    path = tmp_path_factory.mktemp("sheet") / "labels.csv"
+    path.write_bytes("".join(f"{name},x\n" for name in ["mouse", *names]).encode(encoding))
+    assert [row["mouse"] for row in read_sheet(path, ["mouse"]).rows.values()] == names
+
+
+def test_a_workbook_reads_as_it_is_shown(pups):
+    book = openpyxl.Workbook()
+    book.active.append(["notes"])
+    sheet = book.create_sheet("Pups")
+    for row in [["Title"], [], ["Path", "mouse", "genotype", "age"], ["m01", 575, "WT", 8.0]]:
+        sheet.append(row)
+    sheet.append(["zoë", "NA", "Shank3 KO"])
+    sheet["B4"].number_format = "0000"
+    sheet.merge_cells("D4:D5")
+    book.save(pups.folder / "labels.xlsx")
+    pups.dataset |= {"metadata": "labels.xlsx", "columns": COLUMNS}
+    assert pups.labels("subject", "label", "age") == {k: (*v, "8") for k, v in EXPECTED.items()}
+
+    book.copy_worksheet(sheet)
+    book.save(pups.folder / "labels.xlsx")
+    with pytest.raises(FeatureStoreError, match="several worksheets: Pups, Pups Copy"):
+        pups.build()
+    pups.dataset["sheet"] = "pups"
+    assert pups.labels("subject", "label") == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN + "m01,0575,ASD\n", 'row 4: day8/m01.wav has genotype "ASD" here but "WT" in row 2'),
+        (CLEAN + "\nday8/m02.wav,2,WT\n", 'row 5: no audio file "day8/m02.wav" .* Did you mean'),
+        (CLEAN + "day9/m01.wav,2,WT\n", 'row 4: no audio file "day9/m01.wav"'),
+        (CLEAN + ",2,WT\n", 'row 4: no file in "path"'),
+        (CLEAN.replace("0575", ""), "row 2: a label but no subject"),
+        (CLEAN.replace("WT", "WT, maybe"), "row 2: 4 cells under a header of 3"),
+        (CLEAN.replace("WT", '"WT'), "row 2: a cell runs on"),
+        (CLEAN.replace("WT", "#N/A"), "row 2: the label is #N/A"),
+        (CLEAN.replace("Shank3 KO", "wt"), "differ only in letter case"),
+        (CLEAN.replace("genotype", "genotpye"), 'no column "genotype". Did you mean "genotpye"'),
+        (CLEAN.replace("genotype", "genotype,mouse"), 'row 1: two columns are named "mouse"'),
+        ("", 'no column "path"'),
+    ],
+)
+def test_a_fault_in_a_sheet_is_named_and_nothing_is_written(pups, text, message):
+    pups.sheet(text)
+    with pytest.raises(FeatureStoreError, match=message):
+        pups.build()
+    assert not (pups.folder / "store").exists()
+
+
+def test_a_name_that_fits_two_files_is_refused_even_if_one_is_excluded(pups):
+    pups.record("pilot/m01.wav")
+    pups.sheet(CLEAN.replace("day8/", ""))
+    for exclude in [], ["pilot"]:
+        pups.dataset["exclude"] = exclude
+        with pytest.raises(FeatureStoreError, match='row 2: "m01.wav" fits day8/m01.wav, pilot/'):
+            pups.build()
+
+
+def test_rows_of_excluded_files_are_passed_over(pups):
+    pups.record("pilot/deep/p1.wav")
+    pups.sheet(CLEAN + "p1,p,WT\npilot/lost.wav,q,WT\n")
+    pups.dataset["exclude"] = ["pilot/*"]
+    assert pups.labels("subject", "label") == EXPECTED
+
+
+def test_recordings_with_no_row_are_built_counted_and_listed(pups):
+    pups.record("new.wav")
+    pups.sheet(CLEAN)
+    assert pups.build().notes == [
+        "pups: 1 recording with no row in the sheet, built but never scored: new.wav"
+    ]
+    assert pups.labels("subject", "label")["new.wav"] == ("", "")
+
+
+def test_only_named_columns_take_a_role_and_every_column_is_kept(lab):
+    lab.record("a.wav")
+    lab.sheet("path,split,label,duration\na.wav,x,y,long\n", columns={"file": "path"})
+    columns = "subject", "split", "label", "sheet_split", "sheet_label", "duration"
+    assert lab.labels(*columns, "audio_duration") == {
+        "a.wav": ("a.wav", "", "", "x", "y", "long", 0.5)
+    }
+
+
+def test_splits_are_spelled_one_way_or_refused(lab):
+    lab.record("a.wav")
+    lab.sheet("path,set\na.wav,Validation\n", columns={"file": "path", "split": "set"})
+    assert lab.labels("split") == {"a.wav": ("valid",)}
+    lab.sheet("path,set\na.wav,holdout\n", columns={"file": "path", "split": "set"})
+    with pytest.raises(FeatureStoreError, match='row 2: the split of a.wav is "holdout"'):
+        lab.build()
