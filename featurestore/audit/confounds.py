@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 
 from featurestore.audit.finding import Finding
 from featurestore.audit.permutation import judge
@@ -30,13 +29,16 @@ def confounds(table: pd.DataFrame, suspects: Sequence[Suspect]) -> Iterator[Find
 
     tried = []
     for suspect in suspects:
-        means = _case_means(suspect.values.loc[rows.index], case)
+        means = _case_means(suspect, case)
         if (means.nunique() > 1).any():
             tried += [(suspect, means, view) for view in _views(suspect, means)]
     verdicts = judge([view for _, _, view in tried], labels, subjects)
 
     chance, reported = 1 / (labels.max() + 1), set()
-    ranked = sorted(zip(tried, verdicts, strict=True), key=lambda pair: (-pair[1].uar, pair[1].p))
+    # Of two views of one thing, the better speaks; of a column's, its amounts rather than codes.
+    ranked = sorted(
+        zip(tried, verdicts, strict=True), key=lambda pair: (pair[0][0].categorical, -pair[1].uar)
+    )
     for (suspect, means, _), verdict in ranked:
         if verdict.p > SIGNIFICANCE or verdict.uar < chance + LEAST_GAIN:
             continue
@@ -65,9 +67,10 @@ def _judged_rows(table: pd.DataFrame) -> pd.DataFrame:
     return rows.reset_index().merge(cases.loc[turn.index[:MOST_CASES]]).set_index("index")
 
 
-def _case_means(values: pd.Series | pd.DataFrame, case: pd.Series) -> pd.DataFrame:
+def _case_means(suspect: Suspect, case: pd.Series) -> pd.DataFrame:
     """A row a case. Categories become the share of its recordings in each."""
-    if isinstance(values, pd.Series) and not is_numeric_dtype(values):
+    values = suspect.values.loc[case.index]
+    if suspect.categorical:
         # A value that only one case has cannot help with another.
         holders = case.groupby(values).nunique().sort_values(ascending=False, kind="stable")
         shared = holders.index[holders > 1][:MOST_CASES]
@@ -79,17 +82,17 @@ def _case_means(values: pd.Series | pd.DataFrame, case: pd.Series) -> pd.DataFra
 
 def _views(suspect: Suspect, means: pd.DataFrame) -> list[np.ndarray]:
     """The arrays to judge a suspect by."""
-    if isinstance(suspect.values, pd.DataFrame):
+    if suspect.spectral:
         # A hum is narrow, and would be lost among the broad differences between recordings.
         broad = means.T.rolling(15, center=True, min_periods=1).median().T
-        return [means.to_numpy(), (means - broad).clip(lower=0).to_numpy() ** 2]
+        return [(means - broad).clip(lower=0).to_numpy() ** 2, means.to_numpy()]
     # Ranks, so that one wild value neither makes nor hides a finding.
-    return [(means.rank() if is_numeric_dtype(suspect.values) else means).to_numpy()]
+    return [(means if suspect.categorical else means.rank()).to_numpy()]
 
 
 def _difference(suspect: Suspect, means: pd.DataFrame, classes: pd.Series) -> tuple[float, str]:
     """How far the classes lie apart, as a number and in words."""
-    if isinstance(suspect.values, pd.Series) and is_numeric_dtype(suspect.values):
+    if not (suspect.categorical or suspect.spectral):
         typical = means.iloc[:, 0].groupby(classes).median()
         each = listing(f"{value:.4g}{suspect.unit} in {name}" for name, value in typical.items())
         return np.ptp(typical.to_numpy()), f"The median is {each}"
@@ -97,9 +100,10 @@ def _difference(suspect: Suspect, means: pd.DataFrame, classes: pd.Series) -> tu
     widest = (by_class.max() - by_class.min()).idxmax()
     there = by_class[widest]
     size = there.max() - there.min()
-    if isinstance(suspect.values, pd.DataFrame):
-        return size, (
-            f"The groups differ most at {widest:,.0f} Hz, where {there.idxmax()} is"
+    if suspect.spectral:
+        # The widest of hundreds of bands owes something to chance.
+        return size - 2 * means[widest].groupby(classes).sem().max(), (
+            f"Its shape differs most at {widest:,.0f} Hz, where {there.idxmax()} is"
             f" {size:.1f} dB above {there.idxmin()}"
         )
     each = listing(f"{share:.0%} of {name}" for name, share in there.items())

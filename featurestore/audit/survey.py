@@ -26,7 +26,7 @@ class Survey(NamedTuple):
     fingerprint: np.ndarray
     peak: float
     contrast: float
-    """How far the liveliest frame stands above the usual one."""
+    """How far the liveliest frame stands above a quiet one."""
     dead: float
     """The share of frames that are digital silence."""
     clipped: float = np.nan
@@ -92,10 +92,10 @@ def decibels(power: np.ndarray) -> np.ndarray:
 
 
 def _quiet_and_contrast(power: np.ndarray) -> tuple[np.ndarray, float]:
-    # Each band counts against its own usual level. Otherwise a loud rumble would choose the
+    # Each band counts against its own floor. Otherwise a loud rumble would choose the
     # frames, and faint calls, which may rightly differ between groups, would be among them.
-    usual = 10 ** (decibels(power).mean(axis=0) / 10)
-    activity = (power / usual).mean(axis=1)
+    floor = np.partition(power, len(power) // 4, axis=0)[len(power) // 4]
+    activity = (power / np.maximum(floor, 10 ** (NOTHING / 10))).mean(axis=1)
     order = np.argsort(activity)
     quietest = power[order[: max(1, len(order) // 10)]]
     contrast = decibels(activity[order[-1]] / activity[order[len(order) // 10]])

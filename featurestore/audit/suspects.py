@@ -29,6 +29,14 @@ class Suspect:
     least: float = 0
     """Groups that differ by less are not reported, however steadily they do."""
 
+    @property
+    def spectral(self) -> bool:
+        return isinstance(self.values, pd.DataFrame)
+
+    @property
+    def categorical(self) -> bool:
+        return not (self.spectral or pd.api.types.is_numeric_dtype(self.values))
+
 
 def acoustic_suspects(surveys: Sequence[Survey]) -> Iterator[Suspect]:
     """What the room and the recorder put into a recording.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import median
 from typing import TYPE_CHECKING
 
 from featurestore.errors import FeatureStoreError, suggest
@@ -11,6 +12,7 @@ from featurestore.plots.style import figure
 from featurestore.transforms.spectral import Spectral
 
 if TYPE_CHECKING:
+    from featurestore.reading.view import DatasetView
     from featurestore.store import FeatureStore
 
 PARTS = ("stretch", "spectra")
@@ -60,12 +62,18 @@ def save_overview(
         places = picture.subfigures(len(parts), squeeze=False, height_ratios=ratios).ravel()
         for part, place in zip(parts, places, strict=True):
             if part == "stretch":
-                draw_stretch(place, view, recording or min(view.audio), names, start, length)
+                draw_stretch(place, view, recording or _typical(view), names, start, length)
             else:
                 draw_spectra(place.subplots(), view, finest, by)
         file.parent.mkdir(parents=True, exist_ok=True)
         picture.savefig(file)
     return file
+
+
+def _typical(view: "DatasetView") -> str:
+    """The first recording that is not among the shortest."""
+    usual = median(info.duration for info in view.audio.values())
+    return min(name for name, info in view.audio.items() if info.duration >= usual / 2)
 
 
 def _file(out: Path, dataset: str) -> Path:

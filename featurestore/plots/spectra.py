@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from featurestore.reading.view import DatasetView
     from featurestore.storage.entry import Entry
 
-MOST_GROUPS = 14
+MOST_GROUPS = 12
 _VALUES_A_PIECE = 2**18
 _MOST_PIECES = 16
 """A longer recording is represented by this many evenly spaced pieces."""
@@ -33,11 +33,6 @@ def subject_spectra(view: "DatasetView", feature: str, by: str = "label") -> pd.
         raise FeatureStoreError(f"{feature} has no spectrum. Choose an stft or a cwt.")
     groups = column(view.table, by)
     groups = groups.fillna(f"no {by}" if groups.notna().any() else "all")
-    if groups.nunique() > MOST_GROUPS:
-        raise FeatureStoreError(
-            f"{by} has {groups.nunique():,} values, too many to draw. Give --by a column with "
-            f"up to {MOST_GROUPS}, or use --only stretch."
-        )
     entries = [view.entry(feature, recording) for recording in view.table["recording"]]
     hertz = np.array(max((entry.axes.ticks for entry in entries), key=lambda t: t[-1]), float)
     means = np.array([_mean_on(hertz, entry, settings) for entry in entries])
@@ -54,18 +49,21 @@ def draw_spectra(panel: Panel, view: "DatasetView", feature: str, by: str = "lab
     unit, name = frequency_unit(spectra.columns[-1])
     frequencies = spectra.columns.to_numpy() / unit
     lines, names = [], []
-    for group, levels in spectra.groupby("group"):
+    groups = sorted(spectra.groupby("group"), key=lambda pair: -len(pair[1]))
+    title = by if len(groups) <= MOST_GROUPS else f"{by}: {MOST_GROUPS} largest of {len(groups):,}"
+    for group, levels in sorted(groups[:MOST_GROUPS], key=lambda pair: pair[0]):
         mean, reach = levels.mean(), levels.sem() * stdtrit(levels.count() - 1, 0.975)
         lines += panel.plot(frequencies, mean, linewidth=1.2)
         names.append(printable(f"{group} ({counted(len(levels), 'subject')})"))
-        if len(levels) > 2:
+        if len(levels) > 2 and len(groups) <= 4:
             shade = {"color": lines[-1].get_color(), "alpha": 0.2, "linewidth": 0}
             panel.fill_between(frequencies, mean - reach, mean + reach, **shade)
     if lines:
-        panel.legend(lines, names, title=printable(by), loc="upper left", bbox_to_anchor=(1, 1))
+        panel.legend(lines, names, title=printable(title), loc="upper left", bbox_to_anchor=(1, 1))
     in_db = view.feature(feature).settings.model_copy(update={"scale": "db"})
     panel.set(
-        title=f"Mean spectrum in {feature}: subjects weighted equally, with 95% intervals",
+        title=f"Mean spectrum in {feature}, subjects weighted equally"
+        + ", with 95% intervals" * bool(panel.collections),
         xlabel=name,
         ylabel=in_db.describe()["units"],
     )

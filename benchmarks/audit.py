@@ -1,0 +1,55 @@
+"""How often the audit flags a clean simulated cohort, and how often it finds a planted fault.
+
+Run it with `python -m benchmarks.audit`.
+"""
+
+import argparse
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from featurestore.audit import Finding
+from tests.audit.cohorts import DIFFERENCES, FAULTS, Cohort
+
+
+def audited(cohort: Cohort) -> list[Finding]:
+    with TemporaryDirectory() as folder:
+        return cohort.findings(Path(folder))
+
+
+def false_alarms(cohorts: int, rate: int) -> None:
+    tried: Counter[str] = Counter()
+    flagged: Counter[str] = Counter()
+    for seed in range(cohorts):
+        difference = list(DIFFERENCES)[seed % len(DIFFERENCES)]
+        findings = audited(Cohort.clean(seed, difference, rate=rate))
+        alarms = [finding for finding in findings if finding.kind != "quality"]
+        tried[difference] += 1
+        flagged[difference] += bool(alarms)
+        for alarm in alarms:
+            print(f"  seed {seed}: {alarm.found} {alarm.evidence}")
+    for difference, count in tried.items():
+        print(f"{flagged[difference]:3} of {count} flagged, where groups differ in {difference}")
+    print(f"{flagged.total():3} of {cohorts} clean cohorts got a leak or a confound")
+
+
+def detections(repeats: int, rate: int, only: str) -> None:
+    for name, (kind, check, plant) in FAULTS.items():
+        if only in name:
+            found = 0
+            for seed in range(repeats):
+                cohort = Cohort.clean(seed, rate=rate)
+                plant(cohort)
+                found += any((each.kind, each.check) == (kind, check) for each in audited(cohort))
+            print(f"{found:3} of {repeats} found as {kind} ({check}): {name}", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--clean", type=int, default=100, help="clean cohorts")
+    parser.add_argument("--repeats", type=int, default=10, help="cohorts for each fault")
+    parser.add_argument("--only", default="", help="plant only faults with this in their name")
+    parser.add_argument("--rate", type=int, default=16000, help="sample rate in Hz")
+    given = parser.parse_args()
+    false_alarms(given.clean, given.rate)
+    detections(given.repeats, given.rate, given.only)

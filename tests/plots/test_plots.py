@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+import soundfile
+from typer.testing import CliRunner
+
+from featurestore import FeatureStore, FeatureStoreError
+from featurestore.axes import Axes
+from featurestore.plots.feature import MOST_COLUMNS, draw_feature
+from featurestore.plots.overview import save_overview
+from featurestore.plots.spectra import subject_spectra
+from featurestore.plots.stretch import draw_stretch
+from featurestore.plots.style import figure, png
+from featurestore.storage.entry import Entry
+from flows.cli import app
+
+CATALOG = """
+features:
+  fine: {kind: stft, window: 0.02, bins: 40}
+  slow: {kind: stft, window: 4, bins: 10, scale: db, power: 2}
+  wave: {kind: waveform}
+  spare: {kind: stft, window: 0.5}
+datasets:
+  tones: {audio: audio, pattern: "{label}-{subject}-*", features: [fine, slow, wave]}
+"""
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    """Group A is one loud subject with three files, and one 20 dB quieter with one."""
+    folder = tmp_path_factory.mktemp("plots")
+    (folder / "audio").mkdir()
+    tone = np.sin(2 * np.pi * 1050 * np.arange(8000 * 3) / 8000)
+    levels = {"A-a-1": 0.5, "A-a-2": 0.5, "A-a-3": 0.5, "A-b-1": 0.05, "_$x^$-c-1": 0.5}
+    for name, level in levels.items():
+        soundfile.write(folder / "audio" / f"{name}.wav", level * tone, 8000)
+    (folder / "data_catalog.yaml").write_text(CATALOG)
+    store = FeatureStore(folder / "data_catalog.yaml")
+    store.build(workers=1, device="cpu")
+    return store
+
+
+def test_subjects_weigh_the_same_however_many_files_they_have(store):
+    spectra = subject_spectra(store.dataset("tones"), "fine")
+    assert set(spectra.idxmax(axis=1)) == {1050}
+    means = spectra.groupby("group").mean()[1050]
+    assert means["_$x^$"] - means["A"] == pytest.approx(10, abs=0.01)
+
+
+def test_a_stretch_reads_only_its_own_frames_and_labels_its_axes(store, monkeypatch):
+    asked, read = [], Entry.read
+    monkeypatch.setattr(Entry, "read", lambda own, a, b: asked.append(b - a) or read(own, a, b))
+    with figure(9, 3) as picture:
+        draw_stretch(picture, store.dataset("tones"), "A-a-1.wav", ["fine", "wave"], 1, 0.5)
+    assert asked == [pytest.approx(50, abs=2), pytest.approx(4000, abs=2)]
+    fine, wave = picture.axes[:2]
+    assert (fine.get_xlabel(), fine.get_ylabel()) == ("Time (s)", "Frequency (kHz)")
+    assert fine.get_xlim() == wave.get_xlim() == (1, 1.5)
+    assert fine.get_ylim() == (0, 4)
+
+
+def test_a_single_loud_frame_shows_at_its_time_in_a_long_stretch():
+    values = np.zeros((100_001, 2), np.float32)
+    values[70_000, 1] = 1
+    with figure(4, 3) as picture:
+        panel = picture.subplots()
+        draw_feature(panel, values, Axes(0.005, 0.01, "frequency", (50.0, 150.0), "Hz"), first=100)
+    (image,) = panel.images
+    left, right, _, _ = image.get_extent()
+    row = image.get_array()[1]
+    assert len(row) <= MOST_COLUMNS
+    assert left + (row.argmax() + 0.5) / len(row) * (right - left) == pytest.approx(701, abs=0.3)
+
+
+def test_measures_with_gaps_are_drawn_by_name():
+    values = np.array([[100, np.nan], [200, np.nan], [np.nan, np.nan]], np.float32)
+    with figure(4, 3) as picture:
+        panel = picture.subplots()
+        draw_feature(panel, values, Axes(0, 0.01, "measure", ("pitch", "jitter")))
+        assert png(picture).startswith(b"\x89PNG")
+    assert [tick.get_text() for tick in panel.get_yticklabels()] == ["pitch", "jitter"]
+
+
+def test_plot_needs_no_arguments(store):
+    result = CliRunner().invoke(app, ["plot", "--catalog", str(store.catalog.path)])
+    file = store.catalog.folder / "plots" / "tones.png"
+    assert result.stdout.strip() == str(file)
+    assert file.read_bytes().startswith(b"\x89PNG")
+
+
+def test_names_stay_text(store, tmp_path):
+    picture = save_overview(store, only="spectra", out=tmp_path / "groups.svg").read_text()
+    assert "_$x^$ (1 subject)" in picture
+
+
+@pytest.mark.parametrize(
+    ("choices", "message"),
+    [
+        ({"recording": "A-a-1"}, 'Did you mean "A-a-1.wav"'),
+        ({"features": ["fien"]}, 'Did you mean "fine"'),
+        ({"features": ["spare"]}, "spare is not built for tones"),
+        ({"start": 5}, "lasts 3 s"),
+        ({"length": float("nan")}, "positive number of seconds"),
+        ({"by": "lable"}, 'Did you mean "label"'),
+        ({"only": "spectrum"}, 'Did you mean "spectra"'),
+        ({"only": "spectra", "features": ["wave"]}, "wave has no spectrum"),
+    ],
+)
+def test_a_wrong_choice_is_named_and_writes_nothing(store, tmp_path, choices, message):
+    with pytest.raises(FeatureStoreError, match=message):
+        save_overview(store, out=tmp_path, **choices)
+    assert not list(tmp_path.iterdir())
