@@ -84,7 +84,7 @@ class Split(Settings):
     """Train and validate only on matching recordings. Applied after subjects are divided."""
     test: Where = Field(default_factory=dict)
     """Test only on matching recordings. Applied after subjects are divided."""
-    reuse: str | None = Field(None, alias="from")
+    reuse: str | None = Field(default=None, alias="from")
     """An earlier run's split.csv. New subjects follow their group, or else train."""
 
 

@@ -84,7 +84,7 @@ def divide(store: "FeatureStore", experiment: Experiment) -> Division:
     usable = labelled & trainable & (side != "test")
     table["target"] = _targets(table["label"], usable, experiment.positive)
     classes = _classes(table[usable], experiment.positive) if learning else ()
-    leaks = find_leaks(table.assign(side=side), split.group)
+    leaks = find_leaks(table.assign(side=side), None)  # Before folds merge train and valid.
 
     if not (classes and split.folds):
         fold[:] = 0

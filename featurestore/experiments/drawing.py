@@ -77,18 +77,21 @@ class Drawing:
 
     def valid(self) -> list[str]:
         """The validation units."""
-        self.require(2, "to both train and validate")
+        self.require_enough()
         shares = [1 - self.split.valid, self.split.valid]
         parts = deal(self.units, shares, [1, 1], f"{self.split.seed}.valid")
         return [unit.name for unit, part in zip(self.units, parts, strict=True) if part]
 
     def folds(self, count: int) -> dict[str, int]:
         """Each unit's fold, from 1."""
-        self.require(count, f"for folds: {count}")
+        self.require_enough()
         parts = deal(self.units, [1 / count] * count, [1] * count, f"{self.split.seed}.folds")
         return {unit.name: int(part) + 1 for unit, part in zip(self.units, parts, strict=True)}
 
-    def require(self, needed: int, purpose: str) -> None:
+    def require_enough(self) -> None:
+        """Raises unless every class has a unit for each fold, or to both train and validate."""
+        needed = self.split.folds or 2
+        purpose = f"for folds: {needed}" if self.split.folds else "to both train and validate"
         sizes = self.names.groupby(self.table["target"]).nunique()
         if len(sizes) and sizes.min() < needed:
             few = counted(
@@ -97,7 +100,7 @@ class Drawing:
             remedy = "Use fewer folds" if self.split.folds else "Leave that class out with where"
             raise FeatureStoreError(
                 f'Class "{sizes.idxmin()}" has {few} outside the test set, too few'
-                f" {purpose}: it needs {needed}. {remedy}, hold out fewer, or add subjects."
+                f" {purpose}. {remedy}, hold out fewer, or add subjects."
             )
 
 
@@ -109,7 +112,7 @@ def draw_test(
     if not isinstance(split.holdout, tuple):
         drawn = names.isin(drawing.test(split.holdout or 0.2))
         if not drawn.any():
-            drawing.require(split.folds or 2, "to train, validate and test")
+            drawing.require_enough()
             raise FeatureStoreError(
                 f"{table['subject'][pool].nunique()} subjects are too few to spare any for testing."
                 " Add subjects, use fewer folds, or set split.holdout: 0."

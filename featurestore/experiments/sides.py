@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from featurestore.storage.entry import Entry
     from featurestore.store import FeatureStore
 
+MOST_PADDING = 10
+
 
 class Sides:
     """Cuts a division's recordings. Building one refuses leaks and mismatched axes."""
@@ -34,11 +36,16 @@ class Sides:
             )
         ]
         self.durations = durations(places)
+        segment, longest = self.experiment.segment, self.durations.max()
+        if segment.length > MOST_PADDING * longest:
+            raise FeatureStoreError(
+                f"segment.length is {segment.length:g} s, over {MOST_PADDING} times the longest"
+                f" recording's {longest:.3g} s. Give a shorter length, in seconds."
+            )
         self.tracks = {
-            name: stored_track(places, name, self.experiment.segment.length)
-            for name in self.experiment.features
+            name: stored_track(places, name, segment.length) for name in self.experiment.features
         }
-        self.normalize: Normalize = self.experiment.segment.normalize or "minmax"
+        self.normalize: Normalize = segment.normalize or "minmax"
 
     @property
     def entries(self) -> list["Entry"]:
@@ -71,7 +78,7 @@ class Sides:
         picked = np.flatnonzero(rows[self.table.index])
         recordings = self.table.iloc[picked]
         tracks = {
-            name: replace(track, sources=[track.sources[index] for index in picked])
+            name: replace(track, sources=[track.sources[index] for index in picked.tolist()])
             for name, track in self.tracks.items()
         }
         return Segments.cut(

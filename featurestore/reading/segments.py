@@ -53,7 +53,7 @@ class Segments:
     tracks: Mapping[str, Track]
     segment: Segment
     normalize: Normalize
-    classes: tuple[str, ...]
+    classes: list[str]
     labels: np.ndarray
     """Each segment's class."""
     owners: np.ndarray
@@ -97,7 +97,7 @@ class Segments:
             tracks,
             segment,
             normalize,
-            tuple(classes),
+            list(classes),
             np.full(len(owners), UNLABELLED) if labels is None else labels[owners],
             owners,
             np.round(segment.start + place * hop, 9),

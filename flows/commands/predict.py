@@ -57,7 +57,7 @@ def predict(
             run_dir,
             audio,
             device=device,
-            channel=int(channel) if channel and channel != "mean" else channel,
+            channel="mean" if channel == "mean" else None if channel is None else int(channel),
             true_rate=true_rate,
             embeddings=embeddings is not None,
             progress=progress,

@@ -80,7 +80,7 @@ class Predictions:
         resamples = resample_subjects(self.subjects[firsts], self.labels[firsts])
         size, result = len(self.names), {}
         for level, rows, (predicted, probabilities) in [
-            ("segment", slice(None), (self.predicted, self.probabilities)),
+            ("segment", np.arange(len(self)), (self.predicted, self.probabilities)),
             ("subject", firsts, self.pooled(case)),
         ]:
             labels = self.labels[rows]

@@ -1,7 +1,6 @@
 """Learning curves, ROC curves, and UAR against the threshold, each as an image's `src`."""
 
 from collections.abc import Sequence
-from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes as Panel
@@ -56,15 +55,17 @@ def operating_curves(folds: Sequence[Fold], titles: Sequence[str]) -> str:
 
 
 def _stage(panel: Panel, folds: Sequence[list[dict[str, float]]], keys: Sequence[str]) -> None:
-    for key, colour, dashes in zip(keys, cycle(COLOURS), cycle(DASHES), strict=False):
+    for key in keys:
+        measured = key.rpartition("_")[0]
+        look = [*NAMES, measured].index(measured)
         for fold, rows in enumerate(folds):
             panel.plot(
                 [row["epoch"] for row in rows],
                 [row.get(key, np.nan) for row in rows],
-                color=colour,
-                linestyle=dashes,
+                color=COLOURS[look],
+                linestyle=DASHES[look],
                 marker="." if len(rows) < 4 else "",
-                label=None if fold else NAMES.get(name := key.rpartition("_")[0], name) or key,
+                label=None if fold else NAMES.get(measured, key),
             )
     panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     panel.legend()

@@ -1,6 +1,7 @@
 """A run's features, computed in memory for a recording that is in no store."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -70,7 +71,7 @@ class Listener:
             for feature, own in zip(features, axes, strict=True)
         ]
         filled = [0] * len(features)
-        options = {"device": self.device, "threads": self.threads}
+        options: dict[str, Any] = {"device": self.device, "threads": self.threads}
         for index, frames in stream(
             features, audio.blocks(info.stamp), info.sample_rate, **options
         ):

@@ -156,6 +156,10 @@ def _notes(
         f"No training subject is of class {listing(sorted(tested - set(division.classes)))},"
         " so its test segments all count as wrong.": scored and tested - set(division.classes),
     }
+    if len(division.classes) == 2 and division.experiment.positive is None:
+        notes[
+            f'"{division.classes[1]}" is taken as the positive class. To choose, set positive.'
+        ] = 1
     empty = [name for name, mask in test_sets.items() if not mask.any()]
     return [note for note, applies in notes.items() if applies] + [
         f'No test recording is in the test set "{name}".' for name in empty

@@ -11,6 +11,7 @@ from loky import cpu_count
 
 from featurestore.audio.file import AudioFile
 from featurestore.audio.folder import SUFFIXES, find_audio
+from featurestore.audio.info import Channel
 from featurestore.errors import AudioError, FeatureStoreError
 from featurestore.folders import is_remote
 from featurestore.reading.segments import Segments, Track
@@ -18,6 +19,7 @@ from featurestore.text import counted
 from featurestore.transforms.device import resolve_device
 from models.evaluation.predictions import Predictions
 from models.learner import Progress
+from models.runs.features import feature_device
 from models.runs.folder import RunFolder
 from models.runs.listening import Heard, Listener
 from models.runs.record import Record
@@ -70,7 +72,7 @@ def predict(
     audio: Sequence[str | Path],
     *,
     device: str = "auto",
-    channel: int | str | None = None,
+    channel: Channel = None,
     true_rate: float | None = None,
     embeddings: bool = False,
     progress: Progress | None = None,
@@ -86,7 +88,7 @@ def predict(
             f"{run} was only pre-trained. Ask for --embeddings, or fine-tune it."
         )
     paths = _files(audio)
-    listener = Listener(record, resolve_device(device), cpu_count())
+    listener = Listener(record, resolve_device(feature_device(device)), cpu_count())
     learners = [record.learner(device, folder.model(fold + 1)) for fold in range(record.folds)]
     scored = Scored(record.classes, record.threshold)
     reading = _reading(record, channel, true_rate, scored.notes)
@@ -135,8 +137,8 @@ def _files(audio: Sequence[str | Path]) -> list[str]:
 
 
 def _reading(
-    record: Record, channel: int | str | None, true_rate: float | None, notes: list[str]
-) -> tuple[int | str | None, float | None]:
+    record: Record, channel: Channel, true_rate: float | None, notes: list[str]
+) -> tuple[Channel, float | None]:
     channels = {audio.channel for audio in record.audio.values()}
     rates = {audio.true_rate for audio in record.audio.values()}
     if channel is None and len(channels) == 1:
@@ -154,7 +156,7 @@ def _reading(
 def _batches(
     listener: Listener,
     paths: Sequence[str],
-    reading: tuple[int | str | None, float | None],
+    reading: tuple[Channel, float | None],
     scored: Scored,
     progress: Progress | None,
 ) -> Iterator[Segments]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from featurestore.audio.info import Channel
 from featurestore.axes import Axes
 from featurestore.catalog.experiment import Experiment, Normalize
 from featurestore.errors import FeatureStoreError
@@ -27,7 +28,7 @@ class FeatureRecord(BaseModel):
 class AudioRecord(BaseModel):
     """How one dataset's files were read."""
 
-    channel: int | str | None
+    channel: Channel
     true_rate: float | None
     sample_rates: list[float]
 

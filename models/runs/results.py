@@ -107,4 +107,4 @@ def _answers(learner: Learner, segments: Segments, fold: str) -> Predictions:
     values = np.empty((0, len(segments.classes)))
     if len(segments):
         values = np.asarray(learner.probabilities(segments.without_labels()), float)
-    return Predictions(segments.table[PLACE].assign(fold=fold), values, segments.classes)
+    return Predictions(segments.table[PLACE].assign(fold=fold), values, tuple(segments.classes))

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from featurestore.audit import Finding, audit
 from featurestore.catalog.experiment import Experiment
 from featurestore.catalog.validation import check_name
-from featurestore.errors import FeatureStoreError
 from models.learner import Learner, Progress
 from models.registry import learner_class
+from models.runs.features import build_missing
 from models.runs.folder import HISTORY, METRICS, REPORT, RunFolder, read_json, remove, write_json
 from models.runs.plan import Plan, plan
 from models.runs.results import Results
@@ -46,8 +46,8 @@ def train(
     learner_class(experiment.model)
     folder = RunFolder(Path(out) if out else default_folder(store, name))
     if build:
-        options = {"device": device, "workers": workers, "scheduler": scheduler}
-        build_missing(store, experiment, progress=progress, **options)
+        options: dict[str, Any] = {"workers": workers, "scheduler": scheduler}
+        build_missing(store, experiment, device=device, progress=progress, **options)
     planned = plan(store, name, experiment, device)
     if not overwrite and folder.finished_as() == planned.record.fingerprint:
         if report and not (folder.path / REPORT).exists():
@@ -77,17 +77,6 @@ def default_folder(store: "FeatureStore", name: str) -> Path:
     """`runs/<name>`, beside the catalog."""
     check_name(name, "experiments")
     return store.catalog.folder / "runs" / name
-
-
-def build_missing(store: "FeatureStore", experiment: Experiment, **options: Any) -> None:
-    """Compute the experiment's features wherever the audio is there, with a build's options."""
-    for dataset in experiment.datasets:
-        if store.audio_present(dataset):
-            summary = store.build(dataset, features=experiment.features, **options)
-            # A recording whose audio is at fault has left the dataset, and the run notes it.
-            kept = store.dataset(dataset).audio if summary.failed else {}
-            if failure := next((each for each in summary.failed if each.recording in kept), None):
-                raise FeatureStoreError(str(failure))
 
 
 def _fitted(planned: Plan, fold: int, draft: RunFolder, device: str, progress: Progress) -> Learner:

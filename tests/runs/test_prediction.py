@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -84,3 +85,9 @@ def test_what_is_no_run_or_no_audio_is_refused(lab):
     (run / "run.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(FeatureStoreError, match=r"format 99.*Upgrade"):
         predict(run, audio)
+
+
+def test_a_run_saved_in_format_1_still_gives_the_answers_that_it_gave():
+    run = Path(__file__).parent / "format1"
+    found = predict(run, [run / "simulated.wav"], device="cpu").segments["probability"]
+    assert found.tolist() == pytest.approx([0.5188452491328093, 0.5179050618742419], abs=1e-5)

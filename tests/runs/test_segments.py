@@ -68,7 +68,7 @@ def test_a_cap_keeps_so_many_of_each_subject_evenly_spaced(lengths, most):
 def test_a_segment_is_a_normalised_window_of_the_stored_recording(original):
     store = original.store()
     segments = store.segments("pups", ["spec"], length=0.5, hop=0.25, where={"take": "take1"})
-    assert (len(segments), segments.classes) == (24 * 7, ("ASD", "WT"))
+    assert (len(segments), segments.classes) == (24 * 7, ["ASD", "WT"])
     row, item = segments.table.iloc[9], segments[9]
     assert row[["recording", "subject", "start", "take"]].tolist() == [
         "001-1.wav",
@@ -108,7 +108,7 @@ def test_an_experiments_sides_share_no_subject_and_follow_its_settings(original)
     store = original.store(segment=segment, balance=True)
     train, valid, test = (store.segments_for("e", side) for side in ("train", "valid", "test"))
     assert not set(train.table["subject"]) & {*valid.table["subject"], *test.table["subject"]}
-    assert train.classes == ("WT", "ASD")
+    assert train.classes == ["WT", "ASD"]
     assert np.bincount(train.labels).tolist() == [30, 30]
     assert (len(valid), len(test)) == (3 * 5, 16 * 4)
     with pytest.raises(FeatureStoreError, match='Did you mean "valid"'):

@@ -199,6 +199,7 @@ def test_identical_audio_across_the_split_stops_training(lab):
     [
         ({"model": "2xconv"}, 'no model "2xconv". Did you mean "2xconv_fc"'),
         ({"segment": {"length": 0.001}}, "shorter than one frame"),
+        ({"segment": {"length": 500}}, "over 10 times the longest recording's 2 s"),
         ({"segment": {"length": 5, "short": "drop"}}, "its recordings are too short"),
         ({"test_sets": {"a": {"tak": "x"}}}, 'no column "tak". Did you mean "take"'),
     ],

@@ -1,0 +1,28 @@
+"""Building the features that a run lacks."""
+
+from typing import TYPE_CHECKING, Any
+
+from featurestore.catalog.experiment import Experiment
+from featurestore.errors import FeatureStoreError
+
+if TYPE_CHECKING:
+    from featurestore.store import FeatureStore
+
+
+def feature_device(device: str) -> str:
+    """Where a model's features are computed. A network on the GPU does not need CuPy."""
+    return "auto" if device == "cuda" else device
+
+
+def build_missing(
+    store: "FeatureStore", experiment: Experiment, *, device: str = "auto", **options: Any
+) -> None:
+    """Compute the experiment's features wherever the audio is there, with a build's options."""
+    options["device"] = feature_device(device)
+    for dataset in experiment.datasets:
+        if store.audio_present(dataset):
+            summary = store.build(dataset, features=experiment.features, **options)
+            # A recording whose audio is at fault has left the dataset, and the run notes it.
+            kept = store.dataset(dataset).audio if summary.failed else {}
+            if failure := next((each for each in summary.failed if each.recording in kept), None):
+                raise FeatureStoreError(str(failure))
