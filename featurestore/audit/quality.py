@@ -87,7 +87,7 @@ def few_subjects(table: pd.DataFrame) -> Iterator[Finding]:
             "few subjects",
             f"There are too few {side} subjects for the interval to mean much.",
             f"With {each}, the subject UAR is uncertain by up to ±{min(reach, 0.5):.2f}.",
-            "Add subjects, and meanwhile set split.folds and give the cross-validated score too.",
+            "Add subjects. Meanwhile, give a cross-validated score (split.folds) beside it.",
         )
 
 

@@ -26,7 +26,7 @@ def audit(
     store = FeatureStore(catalog)
     settings = store.catalog.experiment(experiment)
     from featurestore import audit as auditing
-    from models.runs.training import build_missing
+    from models.runs.features import build_missing
 
     with terminal.progress_bar(experiment) as progress:
         build_missing(store, settings, progress=progress)

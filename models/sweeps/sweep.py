@@ -13,9 +13,10 @@ from featurestore.errors import FeatureStoreError
 from featurestore.experiments.division import divide
 from featurestore.store import FeatureStore
 from models.learner import Progress
+from models.runs.features import build_missing
 from models.runs.folder import RunFolder
 from models.runs.identity import fingerprint
-from models.runs.training import build_missing, default_folder, train
+from models.runs.training import default_folder, train
 from models.sweeps.leaderboard import Leaderboard
 from models.sweeps.ranking import Finished, rank
 from models.sweeps.variants import Failure, Variant, variants
