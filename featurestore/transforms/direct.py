@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
-from pydantic import ValidationError
 
 from featurestore.axes import TIME, Axes
+from featurestore.catalog.validation import validated
 from featurestore.errors import FeatureStoreError
 from featurestore.transforms.cwt import Cwt
 from featurestore.transforms.feature import Feature
@@ -47,7 +47,7 @@ def stft(
     (19, 80)
     """
     settings = {"window": window, "overlap": overlap, "bins": bins, "fmin": fmin, "fmax": fmax}
-    feature = _checked(Stft, **settings, power=power, scale=scale)
+    feature = validated(Stft, settings | {"power": power, "scale": scale})
     return _compute(feature, samples, sample_rate, device, threads)
 
 
@@ -75,17 +75,8 @@ def cwt(
     (100, 80)
     """
     settings = {"sigma": sigma, "bins": bins, "fmin": fmin, "fmax": fmax, "smooth": smooth}
-    feature = _checked(Cwt, **settings, rate=rate, power=power, scale=scale)
+    feature = validated(Cwt, settings | {"rate": rate, "power": power, "scale": scale})
     return _compute(feature, samples, sample_rate, device, threads)
-
-
-def _checked(kind: type[Feature], **settings: Any) -> Feature:
-    try:
-        return kind(**settings)
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = "".join(f"{key}={first['input']!r}: " for key in first["loc"])
-        raise FeatureStoreError(where + first["msg"].removeprefix("Value error, ")) from None
 
 
 def _compute(
@@ -101,10 +92,10 @@ def _compute(
     values = np.empty((feature.frames(len(audio), rate), len(axes.ticks)), np.float32)
     done = 0
     for _, frames in stream([feature], [audio], rate, device=device, threads=threads):
+        if not np.isfinite(frames.max()):
+            raise FeatureStoreError("samples hold NaN, infinite or huge values. Give floats in ±1.")
         values[done : done + len(frames)] = frames
         done += len(frames)
-    if not np.isfinite(values).all():
-        raise FeatureStoreError("samples hold NaN, infinite or huge values. Give floats in ±1.")
     return labelled(values, feature, axes, feature.kind)
 
 

@@ -1,6 +1,6 @@
 """The lengths at which an FFT is quick."""
 
-from itertools import count
+from math import ceil
 
 RADICES = (4, 6, 2, 3, 5, 7, 11)
 """In the order of the passes. Even ones go first, so that strides spread over the cache's sets."""
@@ -17,9 +17,5 @@ def radices(size: int) -> list[int] | None:
 
 
 def quick_size(least: float) -> int:
-    """The next length of the form 2^k times 4, 5, 6 or 7, or below 4. Few sizes need few plans."""
-    for doublings in count():
-        for base in range(1, 8):
-            if base << doublings >= least:
-                return base << doublings
-    raise AssertionError
+    """The next of six lengths in each octave, whose passes are the cheapest ones."""
+    return min(odd << (-(-ceil(least) // odd) - 1).bit_length() for odd in (1, 3, 5, 9, 15, 27))

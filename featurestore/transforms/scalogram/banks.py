@@ -6,7 +6,6 @@ from itertools import groupby
 from types import ModuleType
 
 import numpy as np
-from scipy.special import ndtr
 
 from featurestore.transforms.scalogram.tiers import Tier
 from featurestore.transforms.sizes import quick_size, radices
@@ -38,6 +37,8 @@ class Layout:
 
     banks: list[tuple[Bank, np.ndarray]]
     lowpass: Bank | None
+    bins: int
+    """Gains past Nyquist are zero, but the spectrum is read this far."""
 
 
 @lru_cache(maxsize=64)
@@ -50,25 +51,26 @@ def lay_out(tier: Tier, block: int, xp: ModuleType) -> Layout:
         kept = (block - tier.overlap) * density
         return Bank(*arrays, density, block * density, tier.overlap * density // 2, kept)
 
-    banks = []
+    banks, bins = [], samples // 2 + 1
     for density, run in groupby(tier.centres, lambda centre: _density(tier, centre)):
-        centres = np.array(list(run))
-        low, high = (np.ceil(edge * block).astype(int) for edge in wavelet.band(centres))
-        width = min(max((high - low).max(), 1), samples // 2, block * density)
-        first = np.minimum(low, samples // 2 - width)
-        gains = wavelet.response(centres[:, None], (first[:, None] + np.arange(width)) / block)
+        centres, size = np.array(list(run)), block * density
+        middle = np.mean(wavelet.band(centres), axis=0) * block
+        first = np.maximum(np.minimum(np.ceil(middle - size / 2), samples // 2 - size), 0)
+        frequencies = (first[:, None] + np.arange(size)) / block
+        gains = wavelet.response(centres[:, None], frequencies) * (frequencies < tier.hop / 2)
         banks.append((bank(first, gains, density), xp.asarray(wavelet.shares(density), np.float32)))
+        bins = max(bins, size)
     if not (lowpass := tier.lowpass):
-        return Layout(banks, None)
-    frequencies = np.arange(block * lowpass.hop // 2) / block
+        return Layout(banks, None, bins)
+    frequencies = np.arange(block * lowpass.hop) / block
     # Doubled, as the real part of the analytic signal stands in for the negative frequencies.
-    gains = np.where(frequencies, 2, 1) * ndtr((lowpass.cutoff - frequencies) / lowpass.width)
-    return Layout(banks, bank(np.zeros(1), gains[None], lowpass.hop))
+    gains = np.where(frequencies, 2, 1) * lowpass.response(frequencies)
+    return Layout(banks, bank(np.zeros(1), gains[None], lowpass.hop), bins)
 
 
 def _density(tier: Tier, centre: np.ndarray) -> int:
     wavelet = tier.wavelet
     low, high = wavelet.band(centre)
     least = SLOW_DENSITY if wavelet.width(centre) < SLOW_WIDTH else LEAST_DENSITY
-    density = quick_size(max(high - low, least))
+    density = 2 * quick_size(max(high - low, least) / 2)
     return wavelet.hop if density >= wavelet.hop and radices(wavelet.hop) is not None else density

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -9,13 +10,15 @@ from numba import njit
 from featurestore.transforms.scalogram.banks import Bank
 from featurestore.transforms.scalogram.grid import STENCIL
 from featurestore.transforms.scalogram.tiers import Tier
-from featurestore.transforms.scalogram.wavelet import TAPS
+from featurestore.transforms.scalogram.wavelet import RUN, TAPS
 from featurestore.transforms.simd import spectra as real
-from featurestore.transforms.simd.fft import fft, plan_fft, point, set_point
+from featurestore.transforms.simd.butterfly import first_pass
+from featurestore.transforms.simd.fft import fft, plan_fft, point
 from featurestore.transforms.simd.lanes import (
     LANES,
     POINT,
     filled,
+    helper,
     kernel,
     lane,
     load,
@@ -23,7 +26,6 @@ from featurestore.transforms.simd.lanes import (
     scratch,
     store,
 )
-from featurestore.transforms.sizes import quick_size
 
 xp = np
 OUTPUT_VALUES = 2**16
@@ -47,14 +49,15 @@ def batch(tier: Tier) -> int:
 
 def blocks(tier: Tier, frames: int) -> tuple[int, int]:
     """The length and number of blocks for a job. A short job gets short ones, to fill the lanes."""
-    return quick_size(tier.overlap + frames / LANES), LANES
+    return tier.block_for(frames / LANES), LANES
 
 
-def spectra(signal: np.ndarray, size: int, step: int, count: int) -> np.ndarray:
-    """The spectra of `count` blocks of `size` samples, `step` apart. Zeros follow the signal."""
+def spectra(signal: np.ndarray, size: int, step: int, count: int, bins: int) -> np.ndarray:
+    """The spectra of `count` blocks of `size` samples, `step` apart, with zeros up to `bins`."""
     plan = real.plan_real_fft(size)
-    work, out = plan.memory()
+    work, out = plan.memory(bins)
     real.spectra(real.readable(signal, (count - 1) * step + size), step, NO_WINDOW, plan, work, out)
+    out[(size // 2 + 1) * POINT : bins * POINT] = 0
     return out
 
 
@@ -110,12 +113,15 @@ def _filter(
     twiddles: np.ndarray,
     work: np.ndarray,
 ) -> None:
-    for k in range(len(gains)):
-        re, im = point(spectra, first + k)
-        set_point(work, k, re * gains[k], im * gains[k])
-    for k in range(len(gains), len(work) // POINT):
-        set_point(work, k, filled(0), filled(0))
-    fft(work, steps, twiddles)
+    first_pass(spectra[first * POINT :], gains, work, twiddles, len(gains) // 4)
+    fft(work, steps[1:], twiddles)
+
+
+@helper
+def _level(work: np.ndarray, order: np.ndarray, at: int, power: int) -> Any:
+    re, im = point(work, order[np.uint64(at)])
+    level = re * re + im * im
+    return root(level) if power == 1 else level
 
 
 @kernel
@@ -133,8 +139,9 @@ def _smooth(
     out: np.ndarray,
     column: int,
 ) -> None:
-    taps, density = shares.shape
-    step = len(order) // density
+    taps, weights = shares.shape
+    step = len(sums) // LANES - taps + 1
+    run = len(order) // step // weights
     for row in range(len(first)):
         _filter(spectra, first[row], gains[row], steps, twiddles, work)
         for frame in range(len(sums) // LANES):
@@ -143,11 +150,12 @@ def _smooth(
             share = shares[tap:]
             for frame in range(step):
                 a = b = c = d = e = f = g = filled(0)
-                for i in range(density):
-                    re, im = point(work, order[np.uint64(frame * density + i)])
-                    level = re * re + im * im
-                    if power == 1:
-                        level = root(level)
+                for i in range(weights):
+                    at = (frame * weights + i) * run
+                    level = _level(work, order, at, power)
+                    if run > 1:
+                        for j in range(1, RUN):
+                            level += _level(work, order, at + j, power)
                     a += level * share[0, i]
                     b += level * share[1, i]
                     c += level * share[2, i]

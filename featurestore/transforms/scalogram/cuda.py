@@ -13,7 +13,7 @@ from cupy.cuda import cufft
 from featurestore.transforms.scalogram.banks import Bank, lay_out
 from featurestore.transforms.scalogram.grid import STENCIL
 from featurestore.transforms.scalogram.tiers import Tier
-from featurestore.transforms.scalogram.wavelet import TAPS
+from featurestore.transforms.scalogram.wavelet import RUN, TAPS
 from featurestore.transforms.sliding import padded
 
 OUTPUT_VALUES = 2**21
@@ -27,23 +27,23 @@ _plans = threading.Lock()
 
 _FILTER = xp.ElementwiseKernel(
     "raw complex64 spectra, raw int64 first, raw float32 gains, int32 blocks, int32 bins,"
-    "int32 width, int32 size",
+    "int32 points",
     "complex64 out",
     """
-    unsigned k = (unsigned) i % size, line = (unsigned) i / size, row = line / blocks;
-    out = k < width ? spectra[line % blocks * bins + first[row] + k] * gains[row * width + k]
-                    : complex<float>(0, 0);
+    unsigned k = (unsigned) i % points, line = (unsigned) i / points, row = line / blocks;
+    int bin = min((int) (first[(int) row] + k), bins - 1);
+    out = spectra[(int) (line % blocks * bins + bin)] * gains[(int) (row * points + k)];
     """,
     "morlet_filter",
 )
 
 # One warp reduces one frame of one row.
 _SHARE = xp.RawKernel(
-    f"#define TAPS {TAPS}"
+    f"const int TAPS = {TAPS}, RUN = {RUN};"
     """
     extern "C" __global__ void morlet_share(
             const float2* z, const float* shares, float* out, int total, int step, int size,
-            int skipped, int density, int taps, int power) {
+            int skipped, int density, int runs, int taps, int power) {
         int frame = blockIdx.x * blockDim.y + threadIdx.y;
         if (frame >= total) return;
         z += (size_t) (frame / step) * size + skipped + frame % step * density;
@@ -53,7 +53,8 @@ _SHARE = xp.RawKernel(
                 float2 value = z[i];
                 float level = value.x * value.x + value.y * value.y;
                 if (power == 1) level = sqrtf(level);
-                for (int t = 0; t < TAPS; t++) sums[t] += level * shares[(tap + t) * density + i];
+                const float* share = shares + tap * runs + (runs < density ? i / RUN : i);
+                for (int t = 0; t < TAPS; t++) sums[t] += level * share[t * runs];
             }
             for (int t = 0; t < TAPS; t++) {
                 for (int gap = 16; gap; gap /= 2) sums[t] += __shfl_down_sync(~0u, sums[t], gap);
@@ -70,9 +71,10 @@ _GATHER = xp.ElementwiseKernel(
     "float32 out",
     """
     int frame = i / rows, row = i % rows;
-    out = 0;
+    float total = 0;
     for (int t = max(0, frame - frames + 1); t < min(taps, frame + 1); t++)
-        out += parts[((ptrdiff_t) row * frames + frame - t) * taps + t];
+        total += parts[((ptrdiff_t) row * frames + frame - t) * taps + t];
+    out = total;
     """,
     "morlet_gather",
 )
@@ -82,9 +84,10 @@ _INTERPOLATE = xp.ElementwiseKernel(
     "float32 out",
     f"""
     int frame = i / rows, row = i % rows;
-    out = 0;
+    float total = 0;
     for (int j = 0; j < {STENCIL}; j++)
-        out += computed[frame * columns + first[row] + j] * weights[row * {STENCIL} + j];
+        total += computed[frame * columns + (int) first[row] + j] * weights[row * {STENCIL} + j];
+    out = total;
     """,
     "morlet_interpolate",
 )
@@ -123,8 +126,9 @@ def blocks(tier: Tier, frames: int) -> tuple[int, int]:
     return tier.block, count
 
 
-def spectra(signal: xp.ndarray, size: int, step: int, count: int) -> xp.ndarray:
-    signal = padded(xp.asarray(signal), (count - 1) * step + size)
+def spectra(signal: xp.ndarray, size: int, step: int, count: int, _bins: int) -> xp.ndarray:
+    """Unpadded, since the filter reads the last bin again where its gain is zero."""
+    signal = padded(signal, (count - 1) * step + size)
     rows = xp.lib.stride_tricks.as_strided(signal, (count, size), (4 * step, 4)).copy()
     out = xp.empty((count, size // 2 + 1), np.complex64)
     with _plans:
@@ -136,10 +140,11 @@ def levels(
     spectra: xp.ndarray, banks: list[tuple[Bank, xp.ndarray]], tier: Tier, step: int, count: int
 ) -> xp.ndarray:
     rows, frames, taps = len(tier.centres), count * step, tier.wavelet.taps
+    power = tier.wavelet.power
     parts, row = xp.empty((rows, frames, taps), np.float32), 0
     for bank, shares in banks:
         total = len(bank.first) * frames
-        numbers = total, step, bank.size, bank.skipped, bank.density, taps, tier.wavelet.power
+        numbers = total, step, bank.size, bank.skipped, bank.density, shares.shape[1], taps, power
         arguments = _analytic(spectra, bank), shares, parts[row:], *map(np.int32, numbers)
         _SHARE((-(-total // WARPS),), (WARP, WARPS), arguments)
         row += len(bank.first)
@@ -157,7 +162,7 @@ def interpolate(computed: xp.ndarray, first: xp.ndarray, weights: xp.ndarray) ->
 
 def _analytic(spectra: xp.ndarray, bank: Bank) -> xp.ndarray:
     z = xp.empty((len(bank.first) * len(spectra), bank.size), np.complex64)
-    _FILTER(spectra, bank.first, bank.gains, *spectra.shape, bank.gains.shape[1], bank.size, z)
+    _FILTER(spectra, bank.first, bank.gains, *spectra.shape, bank.size, z)
     with _plans:
         _plan(bank.size, cufft.CUFFT_C2C, len(z)).fft(z, z, cufft.CUFFT_INVERSE)
     return z

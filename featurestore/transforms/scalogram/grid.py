@@ -6,8 +6,8 @@ import numpy as np
 
 from featurestore.transforms.scalogram.wavelet import Wavelet
 
-STENCIL = 8
-GRID_STEP = 0.05
+STENCIL = 12
+GRID_STEP = 1 / 30
 """The grid's step in ln f, times sigma."""
 LEAST_AVERAGING = 0.25
 """A row's width times the smoothing's. With less, beats leave notches between grid rows."""

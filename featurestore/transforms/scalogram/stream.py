@@ -108,11 +108,11 @@ class _Cascade:
             count -= some
 
     def _frames(self, levels: np.ndarray, _count: int) -> Batch:
-        # The root of a magnitude is smoother across rows than the magnitude or its logarithm.
-        roots = np.sqrt(levels if self._feature.power == 1 else np.sqrt(levels))
-        levels = self._kernels.interpolate(roots, self._plan.first, self._plan.weights)
-        for _ in range(self._feature.power):
-            levels *= levels
+        # Powers fall off too steeply across rows for a polynomial, so magnitudes are interpolated.
+        squared = self._feature.power == 2
+        levels = np.sqrt(levels) if squared else levels
+        levels = self._kernels.interpolate(levels, self._plan.first, self._plan.weights)
+        levels = levels * levels if squared else abs(levels)
         return [self._kernels.download(self._feature.to_scale(levels))]
 
 
@@ -144,9 +144,10 @@ class _Stage:
 
     def _compute(self, signal: np.ndarray, frames: int) -> Batch:
         tier, kernels = self._tier, self._kernels
+        signal = kernels.xp.asarray(signal)
         block, count = kernels.blocks(tier, frames)
         layout, step = lay_out(tier, block, kernels.xp), block - tier.overlap
-        spectra = kernels.spectra(signal, block * tier.hop, step * tier.hop, count)
+        spectra = kernels.spectra(signal, block * tier.hop, step * tier.hop, count, layout.bins)
         levels = kernels.levels(spectra, layout.banks, tier, step, count)
         if layout.lowpass:
             lower = kernels.filtered(spectra, layout.lowpass)[: frames * layout.lowpass.density]

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
+from scipy.special import ndtr
 
-from featurestore.transforms.scalogram.wavelet import BAND_WIDTHS, REACH_WIDTHS, Wavelet
+from featurestore.transforms.scalogram.wavelet import BAND_WIDTHS, REACH_WIDTHS, Wavelet, flushed
 from featurestore.transforms.sizes import quick_size
 
 TIER_RATIO = 16
@@ -25,6 +26,9 @@ class Lowpass:
     cutoff: float
     width: float
     hop: int
+
+    def response(self, frequency: np.ndarray) -> np.ndarray:
+        return flushed(ndtr((self.cutoff - frequency) / self.width))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +48,11 @@ class Tier:
         least, most = (samples // max(self.hop, 16) for samples in BLOCK_SAMPLES)
         step = max(min(7 * self.overlap, most - self.overlap), least, self.overlap, 3)
         step = min(step, max(BLOCK_LEVELS // max(len(self.centres), 1), self.overlap // 8))
-        return quick_size(self.overlap + step)
+        return self.block_for(step)
+
+    def block_for(self, step: float) -> int:
+        """The shortest block that advances this far. Every inverse FFT starts with radix 4."""
+        return 4 * quick_size((self.overlap + step) / 4)
 
 
 def split_tiers(wavelet: Wavelet, centres: np.ndarray) -> list[Tier]:

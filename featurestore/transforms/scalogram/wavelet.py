@@ -18,6 +18,8 @@ ROLL_OFF_REACH = 1400
 
 TAPS = 7
 """The kernels spread a sample over this many frames at a time."""
+RUN, LEAST_RUNS = 4, 32
+"""Where a frame has many envelope samples, neighbours are summed and take one weight."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Wavelet:
         """The gain from samples in ±1 to an envelope in counts."""
         gaussian = np.exp(-0.5 * ((frequency - centre) / self.width(centre)) ** 2)
         roll_off = ndtr((ROLL_OFF - frequency / self.hop) / ROLL_OFF_WIDTH)
-        return FULL_SCALE * np.sqrt(2) * np.pi**0.25 * _flushed(gaussian * roll_off)
+        return FULL_SCALE * np.sqrt(2) * np.pi**0.25 * flushed(gaussian * roll_off)
 
     @property
     def blur(self) -> float:
@@ -57,7 +59,7 @@ class Wavelet:
     @property
     def spread(self) -> int:
         """How many frames to each side get a share of a sample."""
-        return int(np.ceil(2.3 + self.smooth / self.hop / 2))
+        return int(np.ceil((2.3 if self.power == 1 else 2.9) + self.smooth / self.hop / 2))
 
     @property
     def taps(self) -> int:
@@ -65,11 +67,13 @@ class Wavelet:
         return -(-(2 * self.spread + 1) // TAPS) * TAPS
 
     def shares(self, density: int) -> np.ndarray:
-        """[taps, density]: what each envelope sample of frame `i` gives to `i - spread + tap`."""
-        positions = np.arange(density) * self.hop / density - (self.hop - 1) / 2
+        """[taps, runs]: what each run of frame `i`'s envelope gives to frame `i - spread + tap`."""
+        run = RUN if density >= LEAST_RUNS * RUN and density % RUN == 0 else 1
+        middles = np.arange(0, density, run) + (run - 1) / 2
+        positions = middles * self.hop / density - (self.hop - 1) / 2
         distances = abs(positions - (np.arange(self.taps)[:, None] - self.spread) * self.hop)
-        weights = _flushed(np.exp(np.interp(-distances, *_rising_edge(self.hop, self.smooth))))
-        return weights / weights.sum()
+        weights = flushed(np.exp(np.interp(-distances, *_rising_edge(self.hop, self.smooth))))
+        return weights / weights.sum() / run
 
 
 @lru_cache(maxsize=1)
@@ -81,6 +85,6 @@ def _rising_edge(hop: int, smooth: int) -> tuple[np.ndarray, np.ndarray]:
     return offsets, np.log(np.maximum(edge / edge.max(), 1e-300))
 
 
-def _flushed(weights: np.ndarray) -> np.ndarray:
+def flushed(weights: np.ndarray) -> np.ndarray:
     """Negligible weights become zero, since subnormal products are slow."""
-    return np.where(weights > 1e-10, weights, 0)
+    return np.where(weights > 1e-12, weights, 0)

@@ -36,8 +36,10 @@ class _Point:
         return self._each(self.builder.fsub, other.re, other.im)
 
     def __mul__(self, factor: float) -> "_Point":
-        constant = VECTOR([factor] * LANES)
-        return self._each(self.builder.fmul, constant, constant)
+        return self.scaled(VECTOR([factor] * LANES))
+
+    def scaled(self, vector: Any) -> "_Point":
+        return self._each(self.builder.fmul, vector, vector)
 
     def quarter_turn(self) -> "_Point":
         """Times -i, which costs nothing once LLVM folds the sign into the next sum."""
@@ -51,8 +53,7 @@ class _Point:
         return self * angle.real + self.quarter_turn() * angle.imag if turns else self
 
     def times(self, re: Any, im: Any) -> "_Point":
-        multiply = self.builder.fmul
-        return self._each(multiply, re, re) - self.quarter_turn()._each(multiply, im, im)
+        return self.scaled(re) - self.quarter_turn().scaled(im)
 
     def _each(self, emit: Any, re: Any, im: Any) -> "_Point":
         return _Point(self.builder, emit(self.re, re, flags=FUSED), emit(self.im, im, flags=FUSED))
@@ -105,35 +106,60 @@ def butterflies(_typing: Any, work: Any, twiddles: Any, step: Any) -> Any:
         for size in RADICES:
             with (
                 builder.if_then(builder.icmp_signed("==", radix, number(size))),
-                builder.if_else(last) as (plain, twiddled),
+                builder.if_else(last) as branches,
             ):
-                with plain:
-                    _loops(builder, size, start, groups, number(1), None)
-                with twiddled:
-                    _loops(builder, size, start, groups, stride, table)
+                for branch, gap, turns in zip(
+                    branches, (number(1), stride), (None, table), strict=True
+                ):
+                    with branch, cgutils.for_range(builder, groups) as group:
+                        points = _moved(builder, start, builder.mul(group.index, gap), size * POINT)
+                        _group(builder, size, gap, points, None, points, turns)
 
     return types.void(work, twiddles, types.UniTuple(types.intp, 5)), generate
 
 
-def _loops(builder: Any, size: int, start: Any, groups: Any, stride: Any, table: Any) -> None:
-    number = stride.type
+@intrinsic
+def first_pass(_typing: Any, source: Any, gains: Any, work: Any, twiddles: Any, stride: Any) -> Any:
+    """The first pass, of radix 4, on the points of `source` times `gains`. It saves a copy."""
+    arrays = source, gains, work, twiddles
 
-    def moved(pointer: Any, count: Any, elements: int) -> Any:
-        return builder.gep(pointer, [builder.mul(count, number(elements))])
-
-    with cgutils.for_range(builder, groups) as group, cgutils.for_range(builder, stride) as column:
-        first = builder.add(
-            builder.mul(group.index, builder.mul(stride, number(size))), column.index
-        )
-        res = [moved(moved(start, first, POINT), stride, j * POINT) for j in range(size)]
-        ims = [builder.gep(re, [number(LANES)]) for re in res]
-        points = [
-            _Point(builder, read(builder, res[j]), read(builder, ims[j])) for j in range(size)
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        zero = args[4].type(0)
+        starts = [
+            address(context, builder, *pair, zero) for pair in zip(arrays, args[:4], strict=True)
         ]
+        _group(builder, 4, args[4], *starts)
+
+    return types.void(*arrays, types.intp), generate
+
+
+def _moved(builder: Any, pointer: Any, count: Any, elements: int) -> Any:
+    return builder.gep(pointer, [builder.mul(count, count.type(elements))])
+
+
+def _group(
+    builder: Any, size: int, stride: Any, source: Any, gains: Any, target: Any, table: Any
+) -> None:
+    number = stride.type
+    with cgutils.for_range(builder, stride) as column:
+
+        def parts(start: Any, j: int, elements: int, gap: int) -> tuple[Any, Any]:
+            first = _moved(
+                builder, _moved(builder, start, column.index, elements), stride, j * elements
+            )
+            return first, builder.gep(first, [number(gap)])
+
+        points = []
+        for j in range(size):
+            point = _Point(builder, *(read(builder, at) for at in parts(source, j, POINT, LANES)))
+            if gains is not None:
+                point = point.scaled(broadcast(builder, builder.load(parts(gains, j, 1, 0)[0])))
+            points.append(point)
         for j, point in enumerate(_dft(points)):
             if j and table is not None:
-                row = moved(table, column.index, 2 * (size - 1))
-                parts = (builder.load(builder.gep(row, [number(2 * j - i)])) for i in (2, 1))
-                point = point.times(*(broadcast(builder, part) for part in parts))
-            write(builder, res[j], point.re)
-            write(builder, ims[j], point.im)
+                row = _moved(builder, table, column.index, 2 * (size - 1))
+                turn = (builder.load(builder.gep(row, [number(2 * j - i)])) for i in (2, 1))
+                point = point.times(*(broadcast(builder, part) for part in turn))
+            re, im = parts(target, j, POINT, LANES)
+            write(builder, re, point.re)
+            write(builder, im, point.im)

@@ -39,10 +39,10 @@ class RealFft(NamedTuple):
     natural: np.ndarray
     backwards: np.ndarray
 
-    def memory(self) -> tuple[np.ndarray, np.ndarray]:
+    def memory(self, bins: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """`work` and `out` for `spectra`, valid until this thread asks again."""
         size = (len(self.order) + LANES) * POINT
-        return scratch("work", size), scratch("spectra", size)
+        return scratch("work", size), scratch("spectra", max(size, bins * POINT))
 
 
 @lru_cache(maxsize=32)
