@@ -58,9 +58,7 @@ class CnnLearner(Learner):
 
         def validate(network: nn.Module) -> dict[str, float]:
             figures = validation(network, valid, self._scored_at_once)
-            return figures | {
-                "score": figures["valid_uar"] if self.paper else -figures["valid_loss"]
-            }
+            return figures | {"score": figures["valid_uar"]}
 
         trainer = self.trainer(lesson.train)
         trainer.validate, trainer.progress = validate, lesson.progress

@@ -10,17 +10,17 @@ from featurestore.settings import Settings
 class Training(Settings):
     """How a network is trained. A key left out takes the model's or the preset's default."""
 
-    epochs: int | None = Field(None, ge=1, le=1_000_000)
+    epochs: int | None = Field(default=None, ge=1, le=1_000_000)
     """Passes over the training segments. The default suits the amount of data."""
-    batch_size: int | None = Field(None, ge=2, le=65_536)
+    batch_size: int | None = Field(default=None, ge=2, le=65_536)
     """Segments in each update. Gradients are accumulated when they do not fit in memory."""
-    learning_rate: float | None = Field(None, gt=0)
+    learning_rate: float | None = Field(default=None, gt=0)
     """The learning rate at its peak."""
-    weight_decay: float | None = Field(None, ge=0)
+    weight_decay: float | None = Field(default=None, ge=0)
     """How strongly weights are pulled toward zero."""
-    patience: int | None = Field(None, ge=0)
+    patience: int | None = Field(default=None, ge=0)
     """Stop after this many epochs without a better validation score. 0 never stops early."""
-    average: int | None = Field(None, ge=1, le=10)
+    average: int | None = Field(default=None, ge=1, le=10)
     """How many of the best checkpoints are kept and averaged."""
     balance: bool | None = None
     """Draw the classes equally often."""

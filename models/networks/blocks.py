@@ -55,7 +55,7 @@ class Blocks(nn.Module):
                     _stride(self.bands, 4 if self.bands >= MANY_BANDS else 2),
                 )
                 self.layers.append(Block(self.channels, outputs, kernel, pool))
-                times, self.bands = -(-times // pool[0]), -(-self.bands // pool[1])
+                times, self.bands = times // pool[0], self.bands // pool[1]
             self.channels = outputs
 
     def forward(self, segments: Tensor) -> Tensor:

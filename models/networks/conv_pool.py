@@ -1,4 +1,4 @@
-"""Convolution, max pooling and ReLU as one step, with a sparse backward pass on the CPU."""
+"""Convolution, max pooling and ReLU as one step, in the form that is fastest on each device."""
 
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -14,19 +14,43 @@ Pool = tuple[int, int]
 def conv_pool(
     images: Tensor, weight: Tensor, bias: Tensor, pool: Pool, *, training: bool
 ) -> Tensor:
-    """`relu(max_pool(conv(images) + bias))`, zero-padded to keep size, and pooled to the edge."""
-    channels = images.shape[1]
-    fits = channels % 32 == 0 and weight.shape[3] == 3 if images.requires_grad else True
+    """`relu(max_pool(conv(images) + bias))`, with the convolution zero-padded to keep the size."""
+    depth, size = weight.shape[1:3]
+    if images.is_cuda and depth == 1:
+        return by_matrix_product(images, weight, bias, pool)
+    # The kernel for the input's gradient works on runs of 3 x 32 values.
+    fits = not images.requires_grad or (size == 3 and depth % 32 == 0)
     if training and fits and images.is_cpu and images.dtype == torch.float32:
         return _Sparse.apply(images, weight, bias, pool)
-    return _forward(images, weight, bias, pool)[0]
+    return _by_convolution(images, weight, bias, pool)[0]
 
 
-def _forward(images: Tensor, weight: Tensor, bias: Tensor, pool: Pool) -> tuple[Tensor, Tensor]:
-    # A bias does not change which value is largest, so it is added to the smaller array.
+def by_matrix_product(images: Tensor, weight: Tensor, bias: Tensor, pool: Pool) -> Tensor:
+    """`conv_pool` of one channel, in a form that a GPU's tensor cores can take.
+
+    The patch under each pooling window meets a shifted copy of the kernel for each place in it.
+    """
+    size = weight.shape[3]
+    tall, wide = pool[0] + size - 1, pool[1] + size - 1
+    padded = functional.pad(images[:, 0], [size // 2] * 4)
+    patches = padded.unfold(1, tall, pool[0]).unfold(2, wide, pool[1]).flatten(3)
+    loose = functional.pad(weight[:, 0], [pool[1] - 1] * 2 + [pool[0] - 1] * 2)
+    shifted = loose.unfold(1, tall, 1).unfold(2, wide, 1).movedim(0, 2).reshape(-1, tall * wide)
+    full = functional.linear(patches, shifted).unflatten(3, (-1, len(weight)))
+    return _activated(full.max(3).values.permute(0, 3, 1, 2), bias)
+
+
+def _by_convolution(
+    images: Tensor, weight: Tensor, bias: Tensor, pool: Pool
+) -> tuple[Tensor, Tensor]:
     full = functional.conv2d(images, weight, padding=weight.shape[3] // 2)
-    pooled, winners = functional.max_pool2d(full, pool, ceil_mode=True, return_indices=True)
-    return pooled.add_(bias.to(pooled.dtype)[:, None, None]).relu_(), winners
+    pooled, winners = functional.max_pool2d(full, pool, return_indices=True)
+    return _activated(pooled, bias), winners
+
+
+def _activated(pooled: Tensor, bias: Tensor) -> Tensor:
+    # A bias does not change which value is largest, so it is added to the smaller array.
+    return pooled.add_(bias.to(pooled.dtype)[:, None, None]).relu_()
 
 
 def _last(tensor: Tensor) -> Tensor:
@@ -38,7 +62,7 @@ class _Sparse(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, images: Tensor, weight: Tensor, bias: Tensor, pool: Pool) -> Tensor:
-        pooled, winners = _forward(images, weight, bias, pool)
+        pooled, winners = _by_convolution(images, weight, bias, pool)
         context.save_for_backward(images, weight, pooled, winners)
         context.pool = pool
         return pooled

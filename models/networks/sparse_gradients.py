@@ -139,7 +139,7 @@ def add_input_gradient(
                     stops[winner] = stop + np.uint64(factor != 0)
             for row in range(rows):
                 for part in range(0, run, WIDE):
-                    for place in range(min(span, len(corners) - time * span)):
+                    for place in range(span):
                         at = corners[time * span + place] + row * line + part
                         base, first = row * run + part, place * channels
                         _sum_wide(target, at, weights, base, offsets, factors, first, stops[place])

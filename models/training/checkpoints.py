@@ -1,6 +1,7 @@
 """The best weights so far, and all else that a killed training needs to go on."""
 
 import json
+import math
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -69,7 +70,7 @@ class Outcome:
         latest = len(self.history)
         ranked = sorted(
             [*self.best, latest],
-            key=lambda epoch: (self.history[epoch - 1].get("score", 0.0), epoch),
+            key=lambda epoch: (self.history[epoch - 1].get("score", -math.inf), epoch),
             reverse=True,
         )
         self.best = {

@@ -61,6 +61,8 @@ class Trainer:
                         figures = self.validate(self.network.eval())
                         self._check(sum(figures.values()), epoch)
                         row |= figures
+                        if epoch <= self.recipe.unjudged:
+                            del row["score"]
                 outcome.record(row, self.network, self.recipe.average)
                 due = time.monotonic() - saved > SECONDS_BETWEEN_SAVES
                 if state and (due or self._finished(outcome)):

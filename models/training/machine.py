@@ -14,9 +14,9 @@ from featurestore.transforms.device import DEVICES
 
 GIB = 1 << 30
 
-# From glibc's malloc.h, each with its default.
-M_TRIM_THRESHOLD, TRIM_DEFAULT = -1, 128 << 10
-M_MMAP_MAX, MMAP_DEFAULT = -4, 65536
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4  # from glibc's malloc.h
+# Any mallopt stops glibc from raising its two thresholds, so these are where it would take them.
+USUAL_MALLOC = {M_TRIM_THRESHOLD: 64 << 20, M_MMAP_THRESHOLD: 32 << 20, M_MMAP_MAX: 65536}
 
 
 def torch_device(device: str) -> str:
@@ -93,6 +93,6 @@ def reusing_memory() -> Iterator[None]:
     try:
         yield
     finally:
-        libc.mallopt(M_MMAP_MAX, MMAP_DEFAULT)
-        libc.mallopt(M_TRIM_THRESHOLD, TRIM_DEFAULT)
+        for option, value in USUAL_MALLOC.items():
+            libc.mallopt(option, value)
         libc.malloc_trim(0)

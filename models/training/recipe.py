@@ -20,6 +20,8 @@ class Recipe:
     balance: bool = True
     augment: bool = True
     """For the loss to read: the loop itself never alters a batch."""
+    unjudged: int = 0
+    """Epochs at the start that are neither kept as the best nor counted toward stopping."""
     epoch_size: int | None = None
     """Segments drawn in an epoch, where that is not the number of training segments."""
     warm_up: float | None = 0.1

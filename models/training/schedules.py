@@ -17,7 +17,7 @@ PAPER = Recipe(
     decoupled_decay=False,
 )
 
-EPOCHS = 20
+EPOCHS = 24
 FEWEST_UPDATES, MOST_UPDATES = 150, 20_000
 
 
@@ -33,9 +33,11 @@ def recipe_for(segments: int, training: Training, paper: bool) -> Recipe:
     usual = Recipe(
         epochs,
         batch_size,
-        learning_rate=2e-3,
+        learning_rate=4e-3,
         weight_decay=0.1,
-        patience=max(epochs * 2 // 3, 10),
+        patience=max(epochs // 3, 5),
+        # While the rate is high, a good score on a few subjects is mostly luck.
+        unjudged=epochs // 2 if training.patience is None else 0,
         average=3,
         half_precision=True,
     )

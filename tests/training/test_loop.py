@@ -106,6 +106,11 @@ def test_training_stops_when_patience_runs_out_and_a_tie_is_no_gain(later):
     assert len(outcome.history) == 5
 
 
+def test_unjudged_epochs_neither_win_nor_use_up_patience():
+    outcome = scripted([0.9, 0.1, 0.1, 0.2, 0.3, 0.2, 0.1, 0.8], unjudged=3, patience=2).fit()
+    assert (list(outcome.best), len(outcome.history)) == ([5, 6, 4], 7)
+
+
 def test_frozen_weights_stay_as_they_were():
     training = trainer(weight_decay=0.5)
     bias = training.network[2].bias.requires_grad_(False)
