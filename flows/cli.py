@@ -1,5 +1,7 @@
 """The `featurestore` command."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -52,6 +54,9 @@ def _featurestore(
 
 
 def main() -> None:
+    # At its usual pace, the collector takes a tenth of a short command, and as much again at exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except FeatureStoreError as error:

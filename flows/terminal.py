@@ -63,7 +63,9 @@ def progress_bar(title: str) -> Iterator[Callable[..., None]]:
         progress.TimeRemainingColumn(),
         progress.TextColumn("{task.fields[text]}", markup=False),
     )
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+    with progress.Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
         task = bar.add_task(printable(title), total=None, text="")
         yield lambda done, total, text="": bar.update(
             task, completed=done, total=total, text=printable(text)

@@ -8,8 +8,8 @@ Item = TypeVar("Item")
 FILE_COST = 200_000
 """Opening a file and writing its entries takes about as long as this many samples do."""
 BATCH_COST = 40_000_000
-PROCESS_FILES, PROCESS_SAMPLES = 500, 3_000_000_000
-"""Past either of these, worker processes repay the second that they take to start."""
+PROCESS_FILES, PROCESS_SAMPLES, MOST_THREADS = 500, 3_000_000_000, 4
+"""Past these, worker processes repay the second that they take to start."""
 
 
 def batched(

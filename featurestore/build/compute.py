@@ -15,8 +15,8 @@ from featurestore.audio.file import AudioFile
 from featurestore.build.jobs import Fault, Job
 from featurestore.errors import AudioError
 from featurestore.folders import Folder
+from featurestore.storage.keys import StoredFeature
 from featurestore.storage.writer import EntryWriter
-from featurestore.transforms.device import resolve_device
 from featurestore.transforms.pipeline import stream
 
 
@@ -70,17 +70,20 @@ def _compute(
             "source_encoding": audio.encoding,
             "sample_rate": audio.sample_rate,
             "samples": audio.samples,
-            "device": resolve_device(device),
+            "device_option": device,
             "software": _software(),
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
         }
         for writer, stored in zip(writers, job.features, strict=True):
-            method = {
-                "feature_key": stored.key,
-                "settings": json.dumps(stored.settings.identity()),
-                "transform_version": stored.version,
-            }
-            writer.commit(f"{stored.key}/{audio.key}", stored.settings.describe(), method | origin)
+            writer.commit(
+                f"{stored.key}/{audio.key}", stored.settings.describe(), _method(stored) | origin
+            )
+
+
+@cache
+def _method(stored: StoredFeature) -> dict[str, object]:
+    settings = json.dumps(stored.settings.identity())
+    return {"feature_key": stored.key, "settings": settings, "transform_version": stored.version}
 
 
 @cache

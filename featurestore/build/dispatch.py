@@ -3,7 +3,7 @@
 import threading
 from functools import partial
 
-from featurestore.build.batches import PROCESS_FILES, PROCESS_SAMPLES, batched
+from featurestore.build.batches import MOST_THREADS, PROCESS_FILES, PROCESS_SAMPLES, batched
 from featurestore.build.compute import compute_batch
 from featurestore.build.jobs import Fault, Job
 from featurestore.build.survey import Progress
@@ -27,9 +27,11 @@ def dispatch(
     batches = list(batched(jobs, lambda job: job.audio.samples, workers.count))
     threads = 1
     if not workers.scheduler:
-        large = len(jobs) >= PROCESS_FILES or total >= PROCESS_SAMPLES
-        shared_gpu = resolve_device(device) == "cuda" and len(jobs) < PROCESS_FILES
-        workers.processes = large and not shared_gpu and min(workers.count, len(jobs)) > 1
+        # Long recordings leave the interpreter free, unless many threads queue for it.
+        crowded = min(workers.count, len(jobs)) > MOST_THREADS and total >= PROCESS_SAMPLES
+        workers.processes = (len(jobs) >= PROCESS_FILES and workers.count > 1) or (
+            crowded and resolve_device(device) == "cpu"
+        )
         threads = max(workers.count // len(batches), 1)
 
     def advance(samples: int) -> None:

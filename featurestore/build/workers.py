@@ -15,9 +15,9 @@ from featurestore.errors import FeatureStoreError
 MOST_WORKERS = 1024
 CLUSTER_TASKS = 512
 """How many batches wait on a cluster at once."""
-IDLE_SECONDS = 10
-"""A worker process whose build was killed leaves after this long."""
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
+"""loky would take a worker that grows by 300 MB, as importing PyTorch does, for a leak."""
 
 
 class Observer(Protocol):
@@ -140,8 +140,7 @@ class Workers:
         try:
             process = self._idle.get_nowait()
         except Empty:
-            settings = {"timeout": IDLE_SECONDS, "env": ONE_THREAD, "initializer": _settle}
-            process = ProcessPoolExecutor(1, **settings)
+            process = ProcessPoolExecutor(1, env=ONE_THREAD | NO_RESTARTS, initializer=_settle)
             self._closing.callback(lambda: process.shutdown(kill_workers=self.stopping.is_set()))
         try:
             yield process

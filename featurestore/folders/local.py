@@ -73,7 +73,10 @@ class LocalFolder(Folder):
     def stage(self) -> str:
         # Not `tempfile`, whose directories are closed to the rest of the lab.
         staged = self.address(f"{STAGING}/{os.urandom(12).hex()}")
-        os.makedirs(staged)
+        try:
+            os.mkdir(staged)
+        except FileNotFoundError:
+            os.makedirs(staged)
         return staged
 
     def commit(self, staged: str, name: str, marker: str) -> None:

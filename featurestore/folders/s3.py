@@ -56,7 +56,8 @@ class S3Folder(Folder):
 
     def walk(self, name: str = "") -> dict[str, Stamp]:
         prefix = self.address(name).removeprefix("s3://") + "/"
-        with self._s3() as s3:
+        listed = {}
+        with self._s3() as s3, suppress(FileNotFoundError):
             listed = s3.find(prefix, detail=True)
         return {
             path.removeprefix(prefix): _stamp(info)

@@ -1,9 +1,9 @@
 """Writes one entry in a staging directory, frame by frame, and then publishes it whole."""
 
-import json
 import math
 import os
 import shutil
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from featurestore.storage import zarr_format as zarr
 
 CHUNK_BYTES = 1 << 20
 TIME_ROWS = CHUNK_BYTES // 8
+NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
 
 def even_rows(frames: int, most: int) -> int:
@@ -32,6 +33,15 @@ def entry_bytes(frames: int, axes: Axes) -> int:
     return frames * (4 * width + (1 if _packs_times(axes) else 8)) + 8 * width + 3500
 
 
+@lru_cache(256)
+def _second_axis(axes: Axes) -> tuple[bytes, bytes]:
+    """Its metadata and its one chunk, which are the same in thousands of entries."""
+    width, textual = len(axes.ticks), isinstance(axes.ticks[0], str)
+    data_type = "string" if textual else "float64"
+    document = zarr.array_document((axes.name,), (width,), width, data_type, units=axes.units)
+    return document, zarr.encoded(np.array(axes.ticks, str if textual else "<f8"))
+
+
 class EntryWriter:
     """`expected` frames only sizes the chunks: the entry has as many as are appended."""
 
@@ -40,10 +50,14 @@ class EntryWriter:
         width = len(axes.ticks)
         self.rows = even_rows(expected, max(CHUNK_BYTES // (4 * width), 1))
         self.buffer = np.empty((self.rows, width), "<f4")
-        self.frames = self.size = 0
+        self.frames = 0
         self.staged: str | None = store.stage()
-        for array in (variable, TIME, axes.name):
-            os.mkdir(f"{self.staged}/{array}")
+        try:
+            for array in (variable, TIME, axes.name):
+                os.mkdir(f"{self.staged}/{array}")
+        except OSError:
+            self.discard()
+            raise
 
     def append(self, frames: np.ndarray) -> None:
         while len(frames):
@@ -52,32 +66,27 @@ class EntryWriter:
             self.buffer[filled : filled + len(part)] = part
             self.frames += len(part)
             if filled + len(part) == self.rows:
-                self._write(zarr.chunk_name(self.variable, index, 2), *zarr.encoded(self.buffer))
+                self._write(zarr.chunk_name(self.variable, index, 2), zarr.encoded(self.buffer))
 
     def commit(self, name: str, described: dict[str, str], provenance: dict[str, Any]) -> None:
         axes, frames = self.axes, self.frames
         index, filled = divmod(frames, self.rows)
         if filled:
             self.buffer[filled:] = np.nan
-            self._write(zarr.chunk_name(self.variable, index, 2), *zarr.encoded(self.buffer))
+            self._write(zarr.chunk_name(self.variable, index, 2), zarr.encoded(self.buffer))
         time_rows, packed = even_rows(frames, TIME_ROWS), _packs_times(axes)
         for index, first in enumerate(range(0, frames, time_rows)):
             times = axes.times(first, first + time_rows)
-            self._write(zarr.chunk_name(TIME, index, 1), *zarr.encoded(times, packed))
-        textual = isinstance(axes.ticks[0], str)
-        ticks = np.array(axes.ticks, str if textual else "<f8")
-        self._write(zarr.chunk_name(axes.name, 0, 1), *zarr.encoded(ticks))
+            self._write(zarr.chunk_name(TIME, index, 1), zarr.encoded(times, packed))
+        across, ticks = _second_axis(axes)
+        self._write(zarr.chunk_name(axes.name, 0, 1), ticks)
 
-        along, across = {TIME: frames}, {axes.name: len(ticks)}
-        units = {"units": axes.units} if axes.units else {}
-        arrays = {
-            self.variable: (along | across, self.rows, "float32", described, False),
-            TIME: (along, time_rows, "float64", {"units": "s"}, packed),
-            axes.name: (across, len(ticks), "string" if textual else "float64", units, False),
-        }
-        documents = {
-            key: json.dumps(zarr.array_metadata(*of)).encode() for key, of in arrays.items()
-        }
+        shape = frames, len(axes.ticks)
+        data = zarr.array_document(
+            (TIME, axes.name), shape, self.rows, "float32", False, **described
+        )
+        along = zarr.array_document((TIME,), (frames,), time_rows, "float64", packed, units="s")
+        documents = {self.variable: data, TIME: along, axes.name: across}
         for array, document in documents.items():
             self._write(f"{array}/{zarr.GROUP}", document)
         layout = {"variable": self.variable, "time_start": axes.start, "time_step": axes.step}
@@ -90,6 +99,11 @@ class EntryWriter:
         if self.staged:
             shutil.rmtree(self.staged, ignore_errors=True)
 
-    def _write(self, name: str, content: Any, checksum: bytes = b"") -> None:
-        with open(f"{self.staged}/{name}", "wb") as file:
-            self.size += file.write(content) + file.write(checksum)
+    def _write(self, name: str, content: bytes) -> None:
+        # Half the system calls of `open`, and these are most of the cost of a short clip.
+        file = os.open(f"{self.staged}/{name}", NEW_FILE, 0o666)
+        try:
+            while content:
+                content = content[os.write(file, content) :]
+        finally:
+            os.close(file)

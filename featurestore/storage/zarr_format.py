@@ -5,6 +5,7 @@ The tests hold this module to that library.
 """
 
 import json
+from functools import lru_cache
 from typing import Any
 
 import google_crc32c
@@ -15,17 +16,22 @@ CHECKSUM = b'{"attributes": {"checksum": "'
 BLOSC = {"cname": "zstd", "clevel": 1, "shuffle": "shuffle", "typesize": 8, "blocksize": 0}
 
 
-def array_metadata(
-    dimensions: dict[str, int], rows: int, data_type: str, attributes: dict[str, Any], packed: bool
-) -> dict[str, Any]:
-    """An array that is chunked along its first dimension only, `rows` at a time."""
-    shape = list(dimensions.values())
+@lru_cache(4096)
+def array_document(
+    dimensions: tuple[str, ...],
+    shape: tuple[int, ...],
+    rows: int,
+    data_type: str,
+    packed: bool = False,
+    **attributes: str,
+) -> bytes:
+    """The metadata of an array that is chunked along its first dimension, `rows` at a time."""
     codecs: list[dict[str, Any]] = [{"name": "bytes", "configuration": {"endian": "little"}}]
     if data_type == "string":
         codecs = [{"name": "vlen-utf8", "configuration": {}}]
     if packed:
         codecs.append({"name": "blosc", "configuration": BLOSC})
-    return {
+    metadata = {
         "zarr_format": 3,
         "node_type": "array",
         "shape": shape,
@@ -35,9 +41,10 @@ def array_metadata(
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
         "fill_value": "" if data_type == "string" else "NaN",
         "codecs": [*codecs, {"name": "crc32c"}],
-        "dimension_names": list(dimensions),
-        "attributes": attributes,
+        "dimension_names": dimensions,
+        "attributes": {key: value for key, value in attributes.items() if value},
     }
+    return json.dumps(metadata).encode()
 
 
 def chunk_rows(metadata: dict[str, Any]) -> int:
@@ -48,8 +55,8 @@ def chunk_name(array: str, index: int, dimensions: int) -> str:
     return f"{array}/c.{index}" + ".0" * (dimensions - 1)
 
 
-def encoded(values: np.ndarray, packed: bool = False) -> tuple[Any, bytes]:
-    """A chunk's content and the checksum that follows it."""
+def encoded(values: np.ndarray, packed: bool = False) -> bytes:
+    """A chunk: its content, and then its checksum."""
     if values.dtype.kind == "U":
         from numcodecs import VLenUTF8
 
@@ -60,7 +67,7 @@ def encoded(values: np.ndarray, packed: bool = False) -> tuple[Any, bytes]:
         content = Blosc("zstd", 1, Blosc.SHUFFLE).encode(values)
     else:
         content = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
-    return content, google_crc32c.value(content).to_bytes(4, "little")
+    return b"".join([content, google_crc32c.value(content).to_bytes(4, "little")])
 
 
 def verified(chunk: bytes) -> np.ndarray | None:

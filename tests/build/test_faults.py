@@ -18,7 +18,6 @@ import pytest
 from featurestore import FeatureStore
 from featurestore.build import dispatch
 from featurestore.errors import FeatureStoreError
-from featurestore.storage import writer
 from featurestore.storage.entry import Entry
 from tests.lab import wait_until
 
@@ -84,15 +83,15 @@ def test_100_builds_killed_at_random_moments(lab):
 def test_a_full_disk_is_named_and_leaves_nothing_staged(lab, monkeypatch, room):
     names = ["a.wav", "b.wav", "c.wav"]
     lab.record(*names)
-    files = itertools.count()
+    files, write = itertools.count(), os.write
 
-    def open_until_full(path, mode):
+    def write_until_full(file, content):
         if next(files) >= room:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        return open(path, mode)
+        return write(file, content)
 
     with monkeypatch.context() as patch:
-        patch.setattr(writer, "open", open_until_full, raising=False)
+        patch.setattr(os, "write", write_until_full)
         failed = lab.build(workers=1).failed
     assert len(failed) == 3 - room // 7
     assert all("No space left on device" in each.reason for each in failed)

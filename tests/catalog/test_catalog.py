@@ -30,7 +30,7 @@ def load(tmp_path):
 
 def test_lists_expand_to_a_grid_that_a_dataset_can_name(load):
     catalog = load(
-        "features: {grid: {kind: stft, window: [0.01, 0.02], bins: [10, 100]}, w: {kind: waveform}}\n"
+        "features: {grid: {kind: stft, window: [0.01, 0.02], bins: [10, 100]}, c: {kind: cwt}}\n"
         "datasets: {d: {audio: a, features: [grid]}, all: {audio: a}}"
     )
     assert catalog.dataset("d").features == tuple(

@@ -33,7 +33,10 @@ def cluster(tmp_path):
 def test_a_cluster_builds_on_its_gpu_workers_and_outlives_a_killed_one(lab, cluster):
     address, client, workers = cluster
     lab.record("a.wav", "b.wav", "c.wav")
-    assert lab.counts(scheduler=address) == (3, 0, 0)
+    lab.built()
+    lab.features["wave"] = {"kind": "waveform"}
+    assert lab.counts(scheduler=address) == (3, 3, 0)
+    del lab.features["wave"]
     used = client.run(lambda dask_worker: (dask_worker.name, dask_worker.state.executed_count))
     assert dict(used.values())["plain"] == 0
 

@@ -65,7 +65,8 @@ def test_the_deployments_build_real_recordings_report_a_bad_one_and_train(real_d
     (lab.audio / "<b>{notes}.wav").write_text("not sound")
     result = run("build-features/local", "dataset=pups")
     assert result.returncode == 1
-    assert "not an audio file" in " ".join(result.stdout.split())
+    (failed,) = (each["state"] for each in listed("flow_runs") if each["state_type"] == "FAILED")
+    assert "<b>{notes}.wav (pups): not an audio file" in failed["message"]
     assert not any("<b>" in artifact["data"] for artifact in listed("artifacts"))
 
     write_cohort(lab.folder / "simulated", subjects=12, seconds=1, sample_rate=32_000)
