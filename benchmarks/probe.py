@@ -21,8 +21,8 @@ from flows.terminal import table
 from models.contrastive.learner import ContrastiveLearner
 from models.evaluation.decisions import uar
 from models.learner import Lesson
+from models.runs.features import build_missing
 from models.runs.plan import plan
-from models.runs.training import build_missing
 from models.training.feed import Feed
 from models.training.sampling import draw
 

@@ -7,6 +7,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 from sklearn.impute import SimpleImputer
+from sklearn.metrics import log_loss
 from sklearn.preprocessing import StandardScaler
 
 from featurestore.errors import FeatureStoreError
@@ -55,11 +56,12 @@ class ClassicalLearner(Learner):
         self._arrays = {"fill": imputer.statistics_, "centre": scaler.mean_, "scale": scaler.scale_}
         x, valid = self._scaled(summaries), self._scaled(summarise(lesson.valid))
 
-        best = -1.0
+        best, labels = (-1.0, 0.0), lesson.valid.labels
         for done, choice in enumerate(method.choices):
             lesson.progress(done, len(method.choices), f"{method.setting} {choice:g}")
             arrays = method.fit(x, train.labels, choice, experiment.seed)
-            _, score = best_threshold(self._apply(arrays, valid), lesson.valid.labels)
+            answers = self._apply(arrays, valid)
+            score = best_threshold(answers, labels)[1], -log_loss(labels, answers)
             if score > best:
                 best, chosen = score, choice
                 self._arrays |= arrays

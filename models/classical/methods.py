@@ -30,7 +30,7 @@ class Method:
     setting: str
     """The name of the one setting that is chosen on validation subjects."""
     choices: Sequence[float]
-    """Its values, from the smoothest model, which wins a tie."""
+    """The best UAR wins, and of equal ones the lowest log loss."""
     most_segments: int
     """Keeps time and memory in bounds."""
 

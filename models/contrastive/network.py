@@ -15,7 +15,7 @@ EMBEDDING_GAIN = 4.0
 
 
 class Encoder(nn.Module):
-    """Tokens attend within their own chunk, and their mean is projected to unit length."""
+    """Tokens attend within their own chunk, and are pooled and projected to unit length."""
 
     def __init__(self, tokens: TimeTokens | FrequencyTokens, position_spread: float) -> None:
         super().__init__()
@@ -32,7 +32,7 @@ class Encoder(nn.Module):
         )
         self.transformer = nn.Sequential(*layers, nn.LayerNorm(WIDTH))
         self.projector = nn.Sequential(
-            nn.Linear(WIDTH, EMBEDDING),
+            nn.Linear(2 * WIDTH, EMBEDDING),
             nn.BatchNorm1d(EMBEDDING),
             nn.ReLU(),
             nn.Linear(EMBEDDING, EMBEDDING),
@@ -40,7 +40,8 @@ class Encoder(nn.Module):
 
     def forward(self, view: Tensor) -> Tensor:
         sequence = self.transformer(self.stem(self.tokens(view)) + self.positions)
-        return functional.normalize(self.projector(sequence.mean(1)), dim=1)
+        pooled = torch.cat([sequence.mean(1), sequence.amax(1)], dim=1)
+        return functional.normalize(self.projector(pooled), dim=1)
 
 
 class Encoders(nn.Module):

@@ -29,6 +29,8 @@ class Objectives:
         """The mean of three contrasts: within time, within frequency, and across the two."""
         plain = levelled(batch.inputs[0][..., 0])
         waves, magnitudes = self._augmented(encoders, plain)
+        if self.varies_speed:
+            plain = change_speed(plain)
         time, other_time = encoders.time(torch.cat([plain, waves])).chunk(2)
         both = torch.cat([encoders.magnitudes(plain), magnitudes])
         frequency, other_frequency = encoders.frequency(both).chunk(2)

@@ -85,7 +85,7 @@ def test_a_large_training_set_is_thinned_with_a_note(monkeypatch):
 
 
 def test_raw_samples_are_refused():
-    with pytest.raises(FeatureStoreError, match="raw samples in voice.*kind: biomarkers"):
+    with pytest.raises(FeatureStoreError, match=r"raw samples in voice.*kind: biomarkers"):
         learner("svm", Axes(0, 1 / 8000, "channel", (0,)))
 
 
@@ -96,3 +96,9 @@ def test_a_damaged_file_or_another_models_is_refused(model, tmp_path):
         (tmp_path / WEIGHTS).write_bytes(b"not weights")
     with pytest.raises(FeatureStoreError, match=f"does not hold this run's {model}"):
         learner(model).load(tmp_path)
+
+
+def test_of_settings_that_are_equally_right_the_most_confident_is_chosen():
+    clear = segments(1)
+    clear = clear.take(clear.starts >= 1)
+    assert "chose C = 1 " in fitted("logistic_regression", clear).notes[0]
