@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from models.networks.conv_pool import Pool, conv_pool
+from models.networks.norms import batch_norm
 
 Shape = tuple[int, int]
 
@@ -19,7 +20,7 @@ class Block(nn.Module):
         super().__init__()
         self.conv = nn.Conv2d(inputs, outputs, kernel, padding="same")
         self.pool = pool
-        self.norm = nn.BatchNorm2d(outputs)
+        self.norm = batch_norm(outputs)
 
     def forward(self, images: Tensor) -> Tensor:
         assert self.conv.bias is not None
@@ -32,7 +33,7 @@ def paper_block(inputs: int, outputs: int, kernel: int) -> nn.Module:
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, kernel, padding="same"),
         nn.ReLU(inplace=True),
-        nn.BatchNorm2d(outputs),
+        batch_norm(outputs),
         nn.MaxPool2d(kernel, stride=1, padding=kernel // 2),
     )
 

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from models.networks.norms import batch_norm
+
 MOST_BANDS = 20
 HIDDEN = 128
 
@@ -15,7 +17,7 @@ class OverTime(nn.Module):
         super().__init__()
         self.merged = -(-bands // MOST_BANDS)
         self.across = nn.Linear(channels * -(-bands // self.merged), HIDDEN)
-        self.norm = nn.BatchNorm1d(HIDDEN)
+        self.norm = batch_norm(HIDDEN, nn.BatchNorm1d)
         self.size = 2 * HIDDEN
 
     def forward(self, maps: Tensor) -> Tensor:

@@ -35,7 +35,7 @@ def torch_device(device: str) -> str:
 
 def memory_for_segments(device: torch.device) -> int:
     """Bytes that one set of segments may take up on the device."""
-    return torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else GIB
+    return torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else GIB // 2
 
 
 def segments_a_pass(network: nn.Module, shapes: list[tuple[int, ...]], device: torch.device) -> int:

@@ -24,7 +24,7 @@ def build(name, shape, classes=2, paper=False):
 def test_every_network_takes_the_papers_shapes(name, shape, paper):
     network, shapes = build(name, shape, 3, paper)
     inputs = [torch.empty(2, *shape, device="meta") for shape in shapes]
-    assert network.to("meta")(*inputs).shape == (2, 3)
+    assert network.eval().to("meta")(*inputs).shape == (2, 3)
 
 
 @pytest.mark.parametrize("paper", [False, True])
@@ -80,3 +80,9 @@ def test_swin_names_its_extra_when_that_is_missing(monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(FeatureStoreError, match=r"pip install \"\.\[swin\]\""):
         build("swin_conv", (20, 20))
+
+
+def test_a_quiet_input_is_scaled_rightly_after_one_batch():
+    network, _ = build("2xconv_fc", (200, 40))
+    blocks, quiet = network[0], torch.rand(8, 200, 40) / 10
+    torch.testing.assert_close(blocks.train()(quiet), blocks.eval()(quiet), rtol=0.01, atol=0.01)
