@@ -4,11 +4,12 @@ Run it with `python -m benchmarks.audit`.
 """
 
 import argparse
+import time
 from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from featurestore.audit import Finding
+from featurestore.audit import Finding, audit
 from tests.audit.cohorts import DIFFERENCES, FAULTS, Cohort
 
 
@@ -44,12 +45,27 @@ def detections(repeats: int, rate: int, only: str) -> None:
             print(f"{found:3} of {repeats} found as {kind} ({check}): {name}", flush=True)
 
 
+def speed() -> None:
+    for subjects, seconds, rate in [(7000, 1, 16000), (4, 150, 300_000)]:
+        with TemporaryDirectory() as folder:
+            store = Cohort.clean(subjects=subjects, seconds=seconds, rate=rate).store(Path(folder))
+            for turn in ("first", "second"):
+                began = time.process_time()
+                audit(store, "trial")
+                spent = time.process_time() - began
+                print(f"{spent:5.1f} CPU s, {turn} audit of {subjects} x {seconds} s at {rate} Hz")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clean", type=int, default=100, help="clean cohorts")
     parser.add_argument("--repeats", type=int, default=10, help="cohorts for each fault")
     parser.add_argument("--only", default="", help="plant only faults with this in their name")
     parser.add_argument("--rate", type=int, default=16000, help="sample rate in Hz")
+    parser.add_argument("--speed", action="store_true", help="only time large cohorts")
     given = parser.parse_args()
-    false_alarms(given.clean, given.rate)
-    detections(given.repeats, given.rate, given.only)
+    if given.speed:
+        speed()
+    else:
+        false_alarms(given.clean, given.rate)
+        detections(given.repeats, given.rate, given.only)

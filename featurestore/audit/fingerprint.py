@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 BITS = 8
+CONTEXT = 4
+"""A fingerprint is this many frames shorter than its input."""
 _SPACING = 2  # frames between the bytes of a 64-bit word
 _SPAN = 7 * _SPACING + 1
 _MOST_WORDS = 4096  # for one recording
@@ -27,14 +29,17 @@ class Copy(NamedTuple):
 
 
 def fingerprint(power: np.ndarray) -> np.ndarray:
-    """`uint8[frame, octave]` from `power[frame, band]`. Digital silence gives zeros."""
-    frames, octaves = len(power) - 4, power.shape[1] // BITS
-    if frames <= 0 or not octaves:
-        return np.empty((0, 0), np.uint8)
+    """From `power[frame, band]`, a row of bytes a frame: its loudness, then each octave's bits.
+
+    Digital silence gives no bits that are set.
+    """
+    frames, octaves = max(len(power) - CONTEXT, 0), power.shape[1] // BITS
     # Smoothing lets a copy match although its frames fall between the original's.
     level = np.log(power[:-2] + 2 * power[1:-1] + power[2:] + np.float32(1e-30))
     change = (level[2:] - level[:-2]).reshape(frames, octaves, BITS)
-    return np.packbits(change > np.roll(change, 1, axis=2) + 1e-4).reshape(frames, octaves)
+    bits = np.packbits(change > np.roll(change, 1, axis=2) + 1e-4).reshape(frames, octaves)
+    decibels = 4.34 * np.maximum(level[2:], level[:-2]).sum(axis=1) / max(power.shape[1], 1)
+    return np.column_stack([np.clip(decibels + 160, 0, 255).astype(np.uint8), bits])
 
 
 def find_copies(prints: Sequence[np.ndarray]) -> list[Copy]:
@@ -45,8 +50,7 @@ def find_copies(prints: Sequence[np.ndarray]) -> list[Copy]:
     copies = {}
     for first, second, here, there in _candidates(prints).tolist():
         if (first, second) not in copies:
-            agreement, needed = _agreement(prints[first], prints[second], here, there)
-            if agreement >= needed:
+            if agreement := _match(prints[first], prints[second], here, there):
                 copies[first, second] = Copy(first, second, agreement)
     return list(copies.values())
 
@@ -67,7 +71,7 @@ def _words(bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _candidates(prints: Sequence[np.ndarray]) -> np.ndarray:
     """Rows of two recordings and a frame of each, one row for each pair and lag."""
-    each = [_words(bits) for bits in prints]
+    each = [_words(rows[:, 1:]) for rows in prints]
     words, frames = (np.concatenate(part) for part in zip(*each, strict=True))
     owners = np.repeat(np.arange(len(prints), dtype=np.int32), [len(word) for word, _ in each])
     found = []
@@ -86,17 +90,34 @@ def _candidates(prints: Sequence[np.ndarray]) -> np.ndarray:
     return rows[np.unique(lags, axis=0, return_index=True)[1]]
 
 
-def _agreement(first: np.ndarray, second: np.ndarray, here: int, there: int) -> tuple[float, float]:
-    """The share of equal bits around two frames, and the share that chance does not reach."""
+def _match(first: np.ndarray, second: np.ndarray, here: int, there: int) -> float | None:
+    """The share of equal bits around two frames, if only a copy could reach it."""
     before = min(here, there, _REACH)
     after = min(len(first) - here, len(second) - there, _REACH)
-    octaves = min(first.shape[1], second.shape[1])
-    a = first[here - before : here + after, :octaves]
-    b = second[there - before : there + after, :octaves]
+    columns = min(first.shape[1], second.shape[1])
+    a = first[here - before : here + after, 1:columns]
+    b = second[there - before : there + after, 1:columns]
     sounding = (a > 0) & (b > 0)
-    compared = BITS * sounding.sum(axis=0)
-    wrong = (np.bitwise_count(a ^ b) * sounding).sum(axis=0)
+    wrong = np.bitwise_count(a ^ b) * sounding
     # A codec or a filter may have emptied some octaves, so only the best three count.
-    best = np.argsort((wrong + 1) / (compared + 1))[:3]
-    bits = max(int(compared[best].sum()), 1)
-    return 1 - int(wrong[best].sum()) / bits, max(0.72, 0.58 + 6 / bits**0.5)
+    best = np.argsort((wrong.sum(axis=0) + 1) / (sounding.sum(axis=0) + 1))[:3]
+    wrong, compared = wrong[:, best].sum(axis=1), BITS * sounding[:, best].sum(axis=1)
+    bits = max(int(compared.sum()), 1)
+    agreement = 1 - int(wrong.sum()) / bits
+    if agreement < max(0.72, 0.58 + 6 / bits**0.5):
+        return None
+    # Stereotyped calls can agree without being copies. The pauses between them cannot.
+    heard = np.flatnonzero(compared)
+    pauses = heard[np.argsort(first[here - before + heard, 0])[: -(-len(heard) // 5)]]
+    if wrong[pauses].sum() > 0.35 * compared[pauses].sum():
+        return None
+    # Nor is it a copy that resembles a regular train of calls only as that resembles itself.
+    if agreement < 0.93 and agreement < _self_likeness(a[heard][:, best]) + 0.05:
+        return None
+    return agreement
+
+
+def _self_likeness(bits: np.ndarray) -> float:
+    """The most that a fingerprint agrees with a delayed self."""
+    lags = range(CONTEXT + 2, len(bits) // 2)
+    return max((1 - np.bitwise_count(bits[n:] ^ bits[:-n]).mean() / BITS for n in lags), default=0)

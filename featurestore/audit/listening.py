@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 WINDOW = 2 * STEP
 """In seconds, so that bin `k` is at `k` times 31.25 Hz whatever the sample rate."""
+LONGEST_QUIET_STEP = 0.06
+"""Frames further apart are too long to fall between calls."""
 _AT_ONCE = 2**18
 
 
@@ -46,7 +48,10 @@ def survey_feature(entry: "Entry", feature: Feature) -> Survey:
     fingerprinted = min(width // BITS, 8) * BITS
     edges = np.linspace(0, width, fingerprinted + 1).round().astype(int)
     frequencies = np.array(entry.axes.ticks, np.float32)
-    return summarise(powers, Bands(frequencies, np.arange(width + 1), edges))
+    survey = summarise(powers, Bands(frequencies, np.arange(width + 1), edges))
+    if entry.axes.step > LONGEST_QUIET_STEP:
+        return survey._replace(quiet=np.full_like(survey.quiet, np.nan))
+    return survey
 
 
 @cache

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 CLIPPED = 1e-4  # of the samples
 FAINT = -70  # dB full scale, at the peak
-STEADY = 4  # dB between the liveliest frame and a quiet one. Plain noise gives up to 3.7.
+STEADY = 8  # a contrast that plain noise seldom reaches
 CLIFF = 20  # dB from the noise below an empty band to anything within it
 UNUSUAL = 6  # robust standard deviations
 WIDE = 0.2  # half of a 95% interval of UAR
@@ -97,8 +97,7 @@ def _silence(survey: Survey) -> str | None:
     # Only a survey of samples knows its level against full scale.
     if survey.peak < FAINT and not np.isnan(survey.clipped):
         return f"peak {survey.peak:.0f} dB full scale"
-    # A clip of a second or less may be all voice.
-    if survey.contrast < STEADY and len(survey.fingerprint) > 60:
+    if survey.contrast < STEADY:
         return "no sound above its background"
     return None
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featurestore.audit.fingerprint import fingerprint
+from featurestore.audit.fingerprint import CONTEXT, fingerprint
 
 STEP = 0.016
 """Seconds between the frames of a survey."""
@@ -13,6 +13,7 @@ STRETCH = 625
 """Frames summarised together: 10 s. Memory stays small, and a drifting floor does no harm."""
 NOTHING = -200.0
 """The level of digital silence, in dB."""
+_FRAMES_FOR_CONTRAST = 150
 
 
 class Survey(NamedTuple):
@@ -26,7 +27,7 @@ class Survey(NamedTuple):
     fingerprint: np.ndarray
     peak: float
     contrast: float
-    """How far the liveliest frame stands above a quiet one."""
+    """How far any band of any frame stands above its usual level, in standard deviations."""
     dead: float
     """The share of frames that are digital silence."""
     clipped: float = np.nan
@@ -53,10 +54,12 @@ class Bands(NamedTuple):
 def summarise(powers: Iterable[np.ndarray], bands: Bands) -> Survey:
     """Survey a recording, given its power spectra as `[frame, bin]` blocks of any length."""
     width = len(bands.frequencies)
-    quiets, contrasts, sizes, prints = [], [], [], []
+    recent = np.empty((0, len(bands.fingerprint_edges) - 1), np.float32)
+    quiets, contrasts, sizes, prints = [], [], [], [fingerprint(recent)]
     total, frames, loudest = np.zeros(width), 0, 0.0
     for stretch in _stretches(map(bands.merge, powers)):
-        prints.append(stretch[:, width:].copy())
+        recent = np.concatenate([recent[-CONTEXT:], stretch[:, width:]])
+        prints.append(fingerprint(recent))
         power = stretch[:, :width]
         frames += len(power)
         total += power.sum(axis=0)
@@ -72,9 +75,9 @@ def summarise(powers: Iterable[np.ndarray], bands: Bands) -> Survey:
         frequencies=bands.frequencies,
         quiet=np.median(full, axis=0) if full else np.full(width, np.nan, np.float32),
         mean=decibels(total / max(frames, 1)).astype(np.float32),
-        fingerprint=fingerprint(np.concatenate(prints or [np.empty((0, 0))])),
+        fingerprint=np.concatenate(prints),
         peak=float(decibels(np.array(loudest))) if frames else np.nan,
-        contrast=max(contrasts, default=np.nan),
+        contrast=float(np.fmax.reduce([np.nan, *contrasts])),
         dead=1 - sum(sizes) / frames if frames else np.nan,
     )
 
@@ -92,14 +95,20 @@ def decibels(power: np.ndarray) -> np.ndarray:
 
 
 def _quiet_and_contrast(power: np.ndarray) -> tuple[np.ndarray, float]:
-    # Each band counts against its own floor. Otherwise a loud rumble would choose the
-    # frames, and faint calls, which may rightly differ between groups, would be among them.
-    floor = np.partition(power, len(power) // 4, axis=0)[len(power) // 4]
-    activity = (power / np.maximum(floor, 10 ** (NOTHING / 10))).mean(axis=1)
-    order = np.argsort(activity)
-    quietest = power[order[: max(1, len(order) // 10)]]
-    contrast = decibels(activity[order[-1]] / activity[order[len(order) // 10]])
-    return decibels(quietest.mean(axis=0)), float(contrast)
+    frames = len(power)
+    ordered = np.sort(power.T, axis=1)[:, [frames // 4, frames // 2, -1]].T
+    # Each band counts against its own floor. Otherwise a loud rumble would choose the frames,
+    # and faint calls, which may rightly differ between groups, would be among them.
+    activity = (power / np.maximum(ordered[0], 10 ** (NOTHING / 10))).mean(axis=1)
+    quietest = power[np.argsort(activity)[: max(1, frames // 10)]]
+    # The cube root of a noise's power is close to normal.
+    low, middle, top = np.cbrt(ordered)
+    deviations = 0.674 * (top - middle) / np.maximum(middle - low, 1e-12)
+    # Sounds that fill most frames widen that spread, but then tower over the floor: noise does
+    # so by 16 dB at most.
+    deviations = np.maximum(deviations, (decibels(ordered[2]) - decibels(ordered[0])) / 3)
+    contrast = float(deviations.max()) if frames >= _FRAMES_FOR_CONTRAST else np.nan
+    return decibels(np.median(quietest, axis=0)), contrast
 
 
 def _stretches(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:

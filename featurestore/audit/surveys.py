@@ -54,8 +54,8 @@ def surveys_of(
         if name
     ]
     evidence = (
-        f"It used the cached feature {name}, which can hide clipping and altered copies, and in"
-        " which a long frame is never free of calls."
+        f"It used the cached feature {name}, which may not show clipping, an altered copy or the"
+        " background between calls."
         if name
         else "No cached feature can stand in, so only file facts and the sheet were checked."
     )

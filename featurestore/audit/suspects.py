@@ -53,9 +53,10 @@ def acoustic_suspects(surveys: Sequence[Survey]) -> Iterator[Suspect]:
             "quiet frames",
             "the background noise, in the quietest tenth of the frames",
             pd.DataFrame(quiet - floor[:, None], columns=frequencies),
-            "A model can learn the room or the microphone. Record both groups in the same"
-            " conditions, or leave the band out with fmin and fmax and see if the score holds.",
-            least=1,
+            "Unless the recordings hold no pauses, this is the room or the microphone, which a"
+            " model can learn. Record both groups in the same conditions, or leave the band out"
+            " with fmin and fmax and see if the score holds.",
+            least=1.5,
         )
         gain = "Record both groups with the same gain and distance."
         name = "the level of the background noise"

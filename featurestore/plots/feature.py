@@ -8,6 +8,7 @@ from matplotlib.axes import Axes as Panel
 from featurestore.axes import FREQUENCY, Axes
 
 MOST_COLUMNS = 2000
+_SHARP = 600
 _VALUES_AT_ONCE = 2**22
 
 
@@ -40,7 +41,7 @@ def draw_frames(
     elif len(axes.ticks) == 1:
         zigzag = np.column_stack([low, high]).ravel()
         panel.plot(np.repeat((edges[:-1] + edges[1:]) / 2, 2), zigzag, linewidth=0.6)
-        panel.set_ylabel(label or "Amplitude")
+        panel.set_ylabel(f"Amplitude ({label})" if label else "Amplitude")
     else:
         _measures(panel, high, edges, axes)
     panel.set_xlim(begin, begin + count * axes.step)
@@ -77,6 +78,9 @@ def _levels(panel: Panel, values: np.ndarray, edges: np.ndarray, axes: Axes, lab
     half = (ticks[1] - ticks[0]) / 2 if len(ticks) > 1 else max(ticks[0] / 2, 1)
     extent = (edges[0], edges[-1], (ticks[0] - half) / unit, (ticks[-1] + half) / unit)
     least, most = np.percentile(values, [1, 99.95])
+    # Smoothing suits an axis with more cells than pixels, but must not blur a coarse one's cells.
+    for axis, cells in enumerate(values.shape):
+        values = values.repeat(-(-_SHARP // cells), axis)
     image = panel.imshow(
         values.T,
         origin="lower",

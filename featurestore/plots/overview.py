@@ -51,9 +51,12 @@ def save_overview(
             "run `featurestore build`."
         )
 
-    # The spectra come from the feature with most bands, and of those the quickest to read.
+    # The spectra come from a feature that has frames in a short recording, with most bands, and
+    # of those the quickest to read.
+    shortest = min(info.duration for info in view.audio.values())
+    merit = {n: (h.frame_rate * shortest >= 2, h.width, -h.size) for n, h in own.items()}
     spectral = [name for name in names if isinstance(store.catalog.feature(name), Spectral)]
-    finest = max(spectral or names, key=lambda name: (own[name].width, -own[name].size))
+    finest = max(spectral or names, key=merit.__getitem__)
     rows, columns = grid_shape(len(names))
     heights = {"stretch": 0.3 + 2.9 * rows, "spectra": 3.4}
     parts = [only] if only else PARTS if spectral else ["stretch"]

@@ -26,7 +26,7 @@ _MOST_PIECES = 16
 def subject_spectra(view: "DatasetView", feature: str, by: str = "label") -> pd.DataFrame:
     """Mean levels in dB: a row for each (group, subject), and a column for each frequency in Hz.
 
-    A subject's frames are pooled. Above the reach of its recordings, its levels are NaN.
+    A subject's frames are pooled. One with no frames is left out.
     """
     settings = view.feature(feature).settings
     if not isinstance(settings, Spectral):
@@ -34,12 +34,10 @@ def subject_spectra(view: "DatasetView", feature: str, by: str = "label") -> pd.
     groups = column(view.table, by)
     groups = groups.fillna(f"no {by}" if groups.notna().any() else "all")
     entries = [view.entry(feature, recording) for recording in view.table["recording"]]
-    hertz = np.array(max((entry.axes.ticks for entry in entries), key=lambda t: t[-1]), float)
-    means = np.array([_mean_on(hertz, entry, settings) for entry in entries])
-    seconds = np.array([entry.frames * entry.axes.step for entry in entries])
-    weights = pd.DataFrame(seconds[:, None] * np.isfinite(means), columns=hertz)
+    frames = pd.Series([entry.frames for entry in entries])
+    means = pd.DataFrame([_mean(each, settings) for each in entries], columns=entries[0].axes.ticks)
     keys = [groups.rename("group"), view.table["subject"]]
-    pooled = (weights * means).groupby(keys).sum() / weights.groupby(keys).sum()
+    pooled = means.mul(frames, axis=0).groupby(keys).sum().div(frames.groupby(keys).sum(), axis=0)
     return 20 / settings.power * np.log10(pooled.dropna(how="all").clip(lower=DB_FLOOR))
 
 
@@ -70,15 +68,13 @@ def draw_spectra(panel: Panel, view: "DatasetView", feature: str, by: str = "lab
     panel.margins(x=0)
 
 
-def _mean_on(hertz: np.ndarray, entry: "Entry", settings: Spectral) -> np.ndarray:
-    if not entry.frames:
-        return np.full(len(hertz), np.nan)
-    ticks = np.array(entry.axes.ticks, float)
-    size = max(1, _VALUES_A_PIECE // len(ticks))
+def _mean(entry: "Entry", settings: Spectral) -> np.ndarray:
+    width = len(entry.axes.ticks)
+    size = max(1, _VALUES_A_PIECE // width)
     pieces = -(-entry.frames // size)
-    total, frames = np.zeros(len(ticks)), 0
+    total, frames = np.zeros(width), 0
     for piece in np.linspace(0, pieces - 1, min(pieces, _MOST_PIECES)).round().astype(int):
         values = entry.read(piece * size, min((piece + 1) * size, entry.frames))
         total += settings.to_linear(values).sum(axis=0, dtype=float)
         frames += len(values)
-    return np.interp(hertz, ticks, total / frames, right=np.nan)
+    return total / max(frames, 1)

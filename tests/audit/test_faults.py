@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.audit.cohorts import DIFFERENCES, FAULTS, Cohort, column, copy_into, hum, in_one_group
@@ -96,4 +97,24 @@ def test_litters_that_the_split_keeps_whole_are_no_leak(tmp_path):
     cohort = Cohort.clean(seconds=1)
     column("litter", lambda n: n // 4)(cohort)
     cohort.experiment = {"split": {"group": "litter", "folds": 2}}
+    assert alarms(cohort.findings(tmp_path)) == []
+
+
+@pytest.mark.parametrize(
+    ("duty", "harmonics", "amplitude", "jitter"),
+    [(0.4, 15, 0.2, 0), (0.6, 15, 0.2, 1), (0.4, 1, 0.002, 1)],
+    ids=["in step", "in regular trains", "faint"],
+)
+def test_stereotyped_calls_are_no_copy_and_no_background(
+    duty, harmonics, amplitude, jitter, tmp_path
+):
+    cohort, rng = Cohort.clean(seconds=0), np.random.default_rng(0)
+    time = np.arange(4 * 16000) / 16000
+    for number, each in enumerate(cohort.recordings):
+        cycle = (4 * time + jitter * rng.random()) % 1
+        pitch = 300 * (1 + 0.2 * (number % 2)) * (1 + 0.1 * cycle) * rng.normal(1, 0.02 * jitter)
+        phase = 2 * np.pi * np.cumsum(pitch) / 16000
+        voice = sum(np.sin(k * phase) / k for k in range(1, harmonics + 1))
+        envelope = amplitude * np.sin(np.pi * np.minimum(cycle / duty, 1)) ** 2
+        each.samples = envelope * voice + rng.normal(0, 0.002, len(time))
     assert alarms(cohort.findings(tmp_path)) == []

@@ -28,8 +28,8 @@ def test_a_survey_gives_the_density_of_white_noise():
 
 def test_copies_are_found_among_thousands_with_few_comparisons():
     rng = np.random.default_rng(0)
-    prints = list(rng.integers(1, 255, (3000, 60, 4), np.uint8))
-    flipped = np.packbits(rng.random((60, 32)) < 0.08, axis=1)
+    prints = list(rng.integers(1, 255, (3000, 60, 5), np.uint8))
+    flipped = np.packbits(rng.random((60, 40)) < 0.08, axis=1)
     prints.append((prints[17] ^ flipped)[5:])
     assert [copy[:2] for copy in fingerprint.find_copies(prints)] == [(17, 3000)]
     assert len(fingerprint._candidates(prints)) < len(prints)
@@ -57,3 +57,20 @@ def test_p_values_allow_for_the_number_of_things_tried():
     ]
     # Without the allowance, the least of eight would be under 0.1 in 57% of trials.
     assert 0.04 < np.mean(np.array(least) <= 0.1) < 0.17
+
+
+def test_a_fingerprint_has_no_seam_between_stretches(monkeypatch):
+    samples = pup(3, sample_rate=8000)
+    whole = survey_samples([samples], 8000).fingerprint
+    monkeypatch.setattr("featurestore.audit.survey.STRETCH", 37)
+    assert whole.shape == (182, 4)
+    assert np.array_equal(survey_samples([samples], 8000).fingerprint, whole)
+
+
+@pytest.mark.parametrize("rate", [100, 1000, 8000])
+@pytest.mark.parametrize("size", [1, 40, 300, 3000])
+def test_tiny_and_slow_recordings_are_surveyed_and_match_nothing(rate, size):
+    noises = np.random.default_rng(0).normal(0, 0.1, (2, size)).astype(np.float32)
+    surveys = [survey_samples([noise], rate) for noise in noises]
+    assert surveys[0].peak == pytest.approx(20 * np.log10(np.abs(noises[0]).max()), abs=1e-4)
+    assert fingerprint.find_copies([survey.fingerprint for survey in surveys]) == []

@@ -66,7 +66,7 @@ def test_a_single_loud_frame_shows_at_its_time_in_a_long_stretch():
         draw_feature(panel, values, Axes(0.005, 0.01, "frequency", (50.0, 150.0), "Hz"), first=100)
     (image,) = panel.images
     left, right, _, _ = image.get_extent()
-    row = image.get_array()[1]
+    row = image.get_array()[-1]
     assert len(row) <= MOST_COLUMNS
     assert left + (row.argmax() + 0.5) / len(row) * (right - left) == pytest.approx(701, abs=0.3)
 
