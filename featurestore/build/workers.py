@@ -94,10 +94,10 @@ class Workers:
         from dask.local import get_async
         from dask.task_spec import Task
 
-        # Dask starts the tasks with the lowest keys first.
+        # Dask starts the tasks with the highest keys first.
         graph = {
             (key := f"batch-{place:09}"): Task(key, partial(copy_context().run, task))
-            for place, task in enumerate(tasks)
+            for place, task in enumerate(reversed(tasks))
         }
         drivers = CLUSTER_TASKS if self._client else self.count
         callbacks = [(None, None, None, lambda key, result, *state: done(result), None)]

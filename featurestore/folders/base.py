@@ -30,6 +30,10 @@ class Folder(ABC):
     def read(self, name: str) -> bytes: ...
 
     @abstractmethod
+    def read_into(self, name: str, buffer: memoryview) -> tuple[int, bytes]:
+        """Fill the buffer from a file's start. Gives the bytes filled, and the rest of the file."""
+
+    @abstractmethod
     def open(self, name: str) -> BinaryIO: ...
 
     @abstractmethod

@@ -25,6 +25,10 @@ class LocalFolder(Folder):
         with self.open(name) as file:
             return file.read()
 
+    def read_into(self, name: str, buffer: memoryview) -> tuple[int, bytes]:
+        with open(self.address(name), "rb") as file:
+            return file.readinto(buffer), file.read()
+
     def open(self, name: str) -> BinaryIO:
         return open(self.address(name), "rb", buffering=0)
 

@@ -1,5 +1,6 @@
 """A folder on S3, where the last object written publishes a directory."""
 
+import io
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -45,6 +46,10 @@ class S3Folder(Folder):
     def read(self, name: str) -> bytes:
         with self._s3() as s3:
             return s3.cat_file(self.address(name))
+
+    def read_into(self, name: str, buffer: memoryview) -> tuple[int, bytes]:
+        file = io.BytesIO(self.read(name))
+        return file.readinto(buffer), file.read()
 
     def open(self, name: str) -> BinaryIO:
         with self._s3() as s3:

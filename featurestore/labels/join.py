@@ -1,5 +1,6 @@
 """Gives each recording its subject, label and other columns, from all of a dataset's sources."""
 
+import unicodedata
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -42,7 +43,7 @@ def join_labels(
     sheet, rows = None, {}
     if dataset.metadata:
         sheet = read_sheet(Path(dataset.metadata), dataset.columns.given().values(), dataset.sheet)
-        sources = _sources(sheet, dataset)
+        sources = _sources(sheet, dataset, columns)
         columns += sources
         if dataset.columns.file:
             pairs = _rows_by_file(sheet, dataset, present, archived, elsewhere)
@@ -70,13 +71,14 @@ def join_labels(
     return labels
 
 
-def _sources(sheet: Sheet, dataset: Dataset) -> dict[str, str]:
+def _sources(sheet: Sheet, dataset: Dataset, others: list[str]) -> dict[str, str]:
     """The sheet's column behind each of ours. A role's name means the role and nothing else."""
     given = dataset.columns.given()
     sources = {role: given[role] for role in ROLES if role in given}
+    alike = {folded(name): name for name in others if name not in ROLES}
     for name in sheet.columns:
         if name not in (*ROLES, "recording"):
-            sources[name] = name
+            sources[alike.get(folded(name), name)] = name
         elif sources.get(name) != name:
             sources[f"sheet_{name}"] = name
     return sources
@@ -143,7 +145,8 @@ def _one_row_each(
 
 
 def _add(cells: Cells, more: Cells, recording: str, source: str) -> None:
-    for name, value in more.items():
+    for name, typed in more.items():
+        value = unicodedata.normalize("NFC", typed)
         if name == "split":
             if folded(value) not in SPLITS:
                 raise FeatureStoreError(
@@ -166,9 +169,10 @@ def _check_spellings(labels: Labels, source: str) -> None:
         first: dict[str, str] = {}
         spellings = {cells[role]: each for each, cells in labels.cells.items() if role in cells}
         for value, recording in spellings.items():
-            if (other := first.setdefault(folded(value), value)) != value:
+            plain = folded(unicodedata.normalize("NFKC", value)).rstrip(".,;")
+            if (other := first.setdefault(plain, value)) != value:
                 raise FeatureStoreError(
                     f'{source}: the {role} "{value}" of {recording} and "{other}" of '
-                    f"{spellings[other]} differ only in letter case or spacing. "
+                    f"{spellings[other]} differ only in letter case, spacing or a full stop. "
                     "Spell them alike or, if they differ, rename one."
                 )

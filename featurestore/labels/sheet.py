@@ -49,6 +49,8 @@ def read_sheet(path: Path, wanted: Collection[str], worksheet: str | None = None
             f"{path.name} has these columns on several worksheets: {listing(found)}. "
             "Pick one with sheet: in the catalog."
         )
+    if not found and not any(nearest):
+        raise FeatureStoreError(f"{path.name} is empty. Give it a header, and then its rows.")
     if not found:
         missing = next(name for name in wanted if folded(name) not in map(folded, nearest))
         raise FeatureStoreError(

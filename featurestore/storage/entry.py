@@ -52,11 +52,13 @@ class Entry:
         start, stop, _ = slice(start, stop).indices(frames)
         values = np.empty((max(stop - start, 0), len(axes.ticks)), np.float32)
         for index in range(start // rows, math.ceil(stop / rows)) if len(values) else ():
-            name = zarr.chunk_name(variable, index, 2)
-            chunk = self._chunk(name, 4 * rows * values.shape[1]).view("<f4").reshape(rows, -1)
             first = index * rows
-            part = chunk[max(start - first, 0) : stop - first]
-            values[max(first - start, 0) :][: len(part)] = part
+            wanted = values[max(first - start, 0) : first + rows - start]
+            # A chunk that is wanted whole goes straight to its place.
+            chunk = wanted if len(wanted) == rows else np.empty((rows, values.shape[1]), "<f4")
+            self._fill(zarr.chunk_name(variable, index, 2), chunk)
+            if chunk is not wanted:
+                wanted[:] = chunk[max(start - first, 0) : stop - first]
         return values
 
     def verify(self) -> None:
@@ -65,9 +67,12 @@ class Entry:
             if self._file(f"{array}/{zarr.GROUP}") != json.dumps(metadata).encode():
                 raise self._damaged(f"{array}/{zarr.GROUP} has changed")
             shape, rows = metadata["shape"], zarr.chunk_rows(metadata)
-            size = 4 * rows * shape[1] if len(shape) == 2 else None
             for index in range(math.ceil(shape[0] / rows)):
-                self._chunk(zarr.chunk_name(array, index, len(shape)), size)
+                name = zarr.chunk_name(array, index, len(shape))
+                if len(shape) == 2:
+                    self._fill(name, np.empty((rows, shape[1]), "<f4"))
+                else:
+                    self._chunk(name)
 
     @cached_property
     def _layout(self) -> tuple[str, int, int, Axes]:
@@ -101,11 +106,23 @@ class Entry:
         except FileNotFoundError:
             raise self._damaged(f"{name} is missing") from None
 
-    def _chunk(self, name: str, size: int | None = None) -> np.ndarray:
-        content = zarr.verified(self._file(name))
-        if content is None or size not in (None, len(content)):
+    def _chunk(self, name: str) -> bytes:
+        """A chunk of an axis, whose size is not known beforehand."""
+        chunk = self._file(name)
+        self._check(name, chunk[:-4], chunk[-4:])
+        return chunk[:-4]
+
+    def _fill(self, name: str, values: np.ndarray) -> None:
+        content = values.reshape(-1).view(np.uint8)
+        try:
+            count, checksum = self.store.read_into(f"{self.name}/{name}", content.data)
+        except FileNotFoundError:
+            raise self._damaged(f"{name} is missing") from None
+        self._check(name, content[:count], checksum)
+
+    def _check(self, name: str, content: Any, checksum: bytes) -> None:
+        if not len(content) or checksum != zarr.checksum(content):
             raise self._damaged(f"chunk {name} fails its checksum")
-        return content
 
     def _damaged(self, fault: str) -> DamagedEntryError:
         return DamagedEntryError(

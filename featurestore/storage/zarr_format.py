@@ -67,22 +67,19 @@ def encoded(values: np.ndarray, packed: bool = False) -> bytes:
         content = Blosc("zstd", 1, Blosc.SHUFFLE).encode(values)
     else:
         content = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
-    return b"".join([content, google_crc32c.value(content).to_bytes(4, "little")])
+    return b"".join([content, checksum(content)])
 
 
-def verified(chunk: bytes) -> np.ndarray | None:
-    """A chunk's content, or None if it fails its checksum."""
-    content = np.frombuffer(chunk, np.uint8)[:-4]
-    sound = len(content) and google_crc32c.value(content) == int.from_bytes(chunk[-4:], "little")
-    return content if sound else None
+def checksum(content: Any) -> bytes:
+    return google_crc32c.value(content).to_bytes(4, "little")
 
 
-def decoded_ticks(content: np.ndarray, data_type: str) -> tuple[Any, ...]:
+def decoded_ticks(content: bytes, data_type: str) -> tuple[Any, ...]:
     if data_type == "string":
         from numcodecs import VLenUTF8
 
-        return tuple(VLenUTF8().decode(content.tobytes()))
-    return tuple(content.view("<f8").tolist())
+        return tuple(VLenUTF8().decode(content))
+    return tuple(np.frombuffer(content, "<f8").tolist())
 
 
 def group_document(attributes: dict[str, Any], arrays: dict[str, bytes]) -> bytes:

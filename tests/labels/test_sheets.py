@@ -91,7 +91,8 @@ def test_a_workbook_reads_as_it_is_shown(pups):
         (CLEAN.replace("Shank3 KO", "wt"), "differ only in letter case"),
         (CLEAN.replace("genotype", "genotpye"), 'no column "genotype". Did you mean "genotpye"'),
         (CLEAN.replace("genotype", "genotype,mouse"), 'row 1: two columns are named "mouse"'),
-        ("", 'no column "path"'),
+        (CLEAN.replace("Shank3 KO", "WT."), "or a full stop"),
+        ("", "labels.csv is empty"),
     ],
 )
 def test_a_fault_in_a_sheet_is_named_and_nothing_is_written(pups, text, message):
@@ -133,6 +134,11 @@ def test_only_named_columns_take_a_role_and_every_column_is_kept(lab):
     assert lab.labels(*columns, "audio_duration") == {
         "a.wav": ("a.wav", "", "", "x", "y", "long", 0.5)
     }
+
+
+def test_an_accent_is_the_same_however_it_was_composed(pups):
+    pups.sheet(CLEAN.replace("WT", "contro\u0302le").replace("Shank3 KO", "contr\u00f4le"))
+    assert set(pups.labels("label").values()) == {("contr\u00f4le",)}
 
 
 def test_splits_are_spelled_one_way_or_refused(lab):
