@@ -49,9 +49,10 @@ def find_copies(prints: Sequence[np.ndarray]) -> list[Copy]:
     """
     copies = {}
     for first, second, here, there in _candidates(prints).tolist():
-        if (first, second) not in copies:
-            if agreement := _match(prints[first], prints[second], here, there):
-                copies[first, second] = Copy(first, second, agreement)
+        if (first, second) in copies:
+            continue
+        if agreement := _match(prints[first], prints[second], here, there):
+            copies[first, second] = Copy(first, second, agreement)
     return list(copies.values())
 
 
@@ -112,7 +113,8 @@ def _match(first: np.ndarray, second: np.ndarray, here: int, there: int) -> floa
     if wrong[pauses].sum() > 0.35 * compared[pauses].sum():
         return None
     # Nor is it a copy that resembles a regular train of calls only as that resembles itself.
-    if agreement < 0.93 and agreement < _self_likeness(a[heard][:, best]) + 0.05:
+    around = first[max(here - _REACH, 0) : here + _REACH, 1 + best]
+    if agreement < 0.93 and agreement < _self_likeness(around[around.any(axis=1)]) + 0.05:
         return None
     return agreement
 
