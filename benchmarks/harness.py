@@ -7,7 +7,8 @@ from pathlib import Path
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 START, END = "<!-- table: written by python -m benchmarks -->", "<!-- end of table -->"
-HEADER = "| Work | Peer | Ours | Peer's | Speed-up | Must | Goal | On |\n|---|---|--:|--:|--:|--:|--:|---|"
+HEADER = """| Work | Peer | Ours | Peer's | Speed-up | Must | Goal | On |
+|---|---|--:|--:|--:|--:|--:|---|"""
 UNMEASURED = "unmeasured"
 
 

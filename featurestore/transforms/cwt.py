@@ -21,7 +21,7 @@ class Cwt(Spectral):
     version: ClassVar[int] = 1
 
     kind: Literal["cwt"] = "cwt"
-    sigma: float = Field(default=2.0, ge=0.5, le=100)
+    sigma: float = Field(default=2.0, ge=0.7, le=100)
     """The wavelet's width in cycles. More is sharper in frequency and blunter in time."""
     bins: int = Field(default=500, ge=1, le=10_000)
     """The number of rows, evenly spaced from `fmin` up to, but without, `fmax`."""

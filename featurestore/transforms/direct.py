@@ -79,6 +79,7 @@ def cwt(
     return _compute(feature, samples, sample_rate, device, threads)
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _compute(
     feature: Feature, samples: ArrayLike, rate: float, device: str, threads: int
 ) -> xr.DataArray:
@@ -106,7 +107,7 @@ def _mono(samples: ArrayLike) -> np.ndarray:
             f"samples must be one channel, but have shape {audio.shape}. "
             "Pick one, as in samples[:, 0], or average them."
         )
-    if audio.dtype == np.int16:
+    if audio.dtype.type is np.int16:
         return audio * np.float32(2**-15)
     if audio.dtype.kind != "f":
         raise FeatureStoreError(

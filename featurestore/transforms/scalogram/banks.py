@@ -13,6 +13,8 @@ from featurestore.transforms.sizes import quick_size, radices
 LEAST_DENSITY = 16
 SLOW_DENSITY, SLOW_WIDTH = 8, 0.02
 """Envelope samples a frame. An envelope that takes many frames to change needs fewer."""
+GENEROUS_WIDTHS, GENEROUS_DENSITY = 16, 80
+"""With few samples a frame, the beat of two steady tones often aliases to a steady error."""
 
 
 @dataclass(frozen=True)
@@ -72,5 +74,6 @@ def _density(tier: Tier, centre: np.ndarray) -> int:
     wavelet = tier.wavelet
     low, high = wavelet.band(centre)
     least = SLOW_DENSITY if wavelet.width(centre) < SLOW_WIDTH else LEAST_DENSITY
-    density = 2 * quick_size(max(high - low, least) / 2)
+    generous = min(GENEROUS_WIDTHS * wavelet.width(centre), GENEROUS_DENSITY)
+    density = 2 * quick_size(max(high - low, generous, least) / 2)
     return wavelet.hop if density >= wavelet.hop and radices(wavelet.hop) is not None else density

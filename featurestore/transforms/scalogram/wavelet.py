@@ -59,7 +59,7 @@ class Wavelet:
     @property
     def spread(self) -> int:
         """How many frames to each side get a share of a sample."""
-        return int(np.ceil((2.3 if self.power == 1 else 2.9) + self.smooth / self.hop / 2))
+        return int(np.ceil((2.3 if self.power == 1 else 3.1) + self.smooth / self.hop / 2))
 
     @property
     def taps(self) -> int:
@@ -73,6 +73,7 @@ class Wavelet:
         positions = middles * self.hop / density - (self.hop - 1) / 2
         distances = abs(positions - (np.arange(self.taps)[:, None] - self.spread) * self.hop)
         weights = flushed(np.exp(np.interp(-distances, *_rising_edge(self.hop, self.smooth))))
+        weights *= distances < 3.5 * self.hop + self.smooth
         return weights / weights.sum() / run
 
 
@@ -87,4 +88,4 @@ def _rising_edge(hop: int, smooth: int) -> tuple[np.ndarray, np.ndarray]:
 
 def flushed(weights: np.ndarray) -> np.ndarray:
     """Negligible weights become zero, since subnormal products are slow."""
-    return np.where(weights > 1e-12, weights, 0)
+    return np.where(weights > 1e-14, weights, 0)

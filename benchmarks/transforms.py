@@ -1,0 +1,144 @@
+"""The transforms beside fCWT, ssqueezepy, SciPy, librosa and PyTorch, on one thread."""
+
+import os
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import chdir
+from functools import partial
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import featurestore
+from benchmarks import harness
+from benchmarks.harness import Row
+from featurestore.simulate import pup
+from featurestore.transforms.pipeline import stream
+from featurestore.transforms.stft import Stft
+
+RATE, SECONDS = 300_000, 30
+PUBLISHED = {
+    "stft_1s": {"window": 1, "bins": 500},
+    "stft_100ms": {"window": 0.1, "bins": 500},
+    "stft_20ms": {"window": 0.02, "bins": 100},
+    "stft_10ms": {"window": 0.01, "bins": 100},
+    "stft_10ms_10": {"window": 0.01, "bins": 10},
+}
+PEER_BLOCK, PEER_BLOCKS = 8192, 24
+
+# One thread's work is its CPU time, which other programs disturb less than the wall clock.
+fastest = partial(harness.fastest, clock=time.process_time)
+
+
+def rows() -> Iterator[Row]:
+    import torch
+
+    samples, threads = pup(SECONDS), torch.get_num_threads()
+    torch.set_num_threads(1)
+    with threadpool_limits(1):
+        yield from _scalograms(samples)
+        yield from _spectrograms(samples)
+    torch.set_num_threads(threads)
+
+
+def _scalograms(samples: np.ndarray) -> Iterator[Row]:
+    """The peers get a sample of the blocks, and pay for no overlap, magnitudes or smoothing."""
+    blocks = samples[: PEER_BLOCK * PEER_BLOCKS].reshape(PEER_BLOCKS, -1)
+    work = "Scalogram, 500 rows, 30 s at 300 kHz, one thread"
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        ours, *peers = fastest(
+            lambda: featurestore.cwt(samples, RATE, device="cpu"),
+            _fcwt(blocks, planned=False),
+            _fcwt(blocks, planned=True),
+            _ssqueezepy(blocks),
+        )
+    *fcwt, ssqueezepy = (seconds * len(samples) / blocks.size for seconds in peers)
+    yield Row(work, "`fcwt` at its best", ours, min(fcwt), must=20, goal=30)
+    yield Row(work, "ssqueezepy", ours, ssqueezepy, must=1)
+
+
+def _fcwt(blocks: np.ndarray, *, planned: bool) -> Callable[[], object]:
+    import fcwt
+
+    wavelet = fcwt.Morlet(2.0)
+    scales = fcwt.Scales(wavelet, fcwt.FCWT_LINFREQS, RATE, 1, RATE // 2, 500)
+    engine = fcwt.FCWT(wavelet, 1, planned, False)
+    if planned:
+        # Writes FFTW's plans into the working folder.
+        engine.create_FFT_optimization_plan(PEER_BLOCK, "FFTW_MEASURE")
+    out = np.zeros((500, PEER_BLOCK), np.complex64)
+    return lambda: [wavelet, *(engine.cwt(block, scales, out) for block in blocks)]
+
+
+def _ssqueezepy(blocks: np.ndarray) -> Callable[[], object]:
+    os.environ["SSQ_PARALLEL"] = "0"
+    import ssqueezepy
+
+    wavelet = ssqueezepy.Wavelet(("morlet", {"mu": 4 * np.pi, "dtype": "float32"}))
+    # It takes only evenly or geometrically spaced scales. Its cost does not depend on them.
+    scales = np.geomspace(4, 2000, 500, dtype=np.float32)
+
+    def transform() -> None:
+        for block in blocks:
+            ssqueezepy.cwt(block, wavelet, scales, padtype=None, cache_wavelet=True)
+
+    return transform
+
+
+def _spectrograms(samples: np.ndarray) -> Iterator[Row]:
+    scipy_total = 0.0
+    for settings in PUBLISHED.values():
+        peers = [partial(peer, samples, **settings) for peer in (scipy_bands, _librosa, _torch)]
+        ours, *theirs = fastest(partial(featurestore.stft, samples, RATE, **settings), *peers)
+        scipy_total += theirs[0]
+        work = f"Spectrogram, {settings['window']} s window, {settings['bins']} bands, 30 s"
+        peer = "fastest of SciPy, librosa and `torch.stft`, plus band averaging"
+        yield Row(work, peer, ours, min(theirs), must=1.5, goal=2)
+    features = [Stft(**settings) for settings in PUBLISHED.values()]
+    (ours,) = fastest(lambda: list(stream(features, [samples], RATE)))
+    work = "Those five spectrograms in one pass"
+    yield Row(work, "SciPy plus band averaging", ours, scipy_total, must=3)
+
+
+def scipy_bands(samples: np.ndarray, *, window: float, bins: int) -> np.ndarray:
+    """The published recipe for samples in ±1 at 300 kHz, in float32, as [time, band]."""
+    from scipy import signal
+
+    size = round(window * RATE)
+    *_, spectrum = signal.spectrogram(
+        samples, RATE, nperseg=size, noverlap=size // 2, mode="magnitude"
+    )
+    return _banded(spectrum.T, bins, 32768)
+
+
+def _librosa(samples: np.ndarray, *, window: float, bins: int) -> np.ndarray:
+    import librosa
+
+    taper, gain = _taper(window)
+    size = len(taper)
+    spectrum = librosa.stft(samples, n_fft=size, hop_length=size // 2, window=taper, center=False)
+    return _banded(np.abs(spectrum.T), bins, gain)
+
+
+def _torch(samples: np.ndarray, *, window: float, bins: int) -> np.ndarray:
+    import torch
+
+    taper, gain = _taper(window)
+    size, tensors = len(taper), [torch.from_numpy(each) for each in (samples, taper)]
+    options = {"window": tensors[1], "center": False, "return_complex": True}
+    # NumPy takes the magnitudes several times faster than PyTorch does.
+    return _banded(np.abs(torch.stft(tensors[0], size, size // 2, **options).numpy().T), bins, gain)
+
+
+def _taper(window: float) -> tuple[np.ndarray, float]:
+    from scipy import signal
+
+    taper = signal.get_window(("tukey", 0.25), round(window * RATE))
+    return taper.astype(np.float32), float(32768 / np.sqrt(RATE * (taper**2).sum()))
+
+
+def _banded(magnitudes: np.ndarray, bins: int, gain: float) -> np.ndarray:
+    width = magnitudes.shape[1] // bins
+    sums = np.einsum("tbk->tb", magnitudes[:, :-1].reshape(len(magnitudes), bins, width))
+    return np.log10(1 + sums * (gain / width))
