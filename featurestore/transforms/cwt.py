@@ -5,14 +5,19 @@ from functools import lru_cache
 from typing import ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from featurestore.axes import FREQUENCY, Axes
 from featurestore.errors import FeatureStoreError
 from featurestore.transforms.sliding import Transform, Workers
 from featurestore.transforms.spectral import Spectral
 
-LONGEST_FRAME = 2**20
+LONGEST_FRAME = 2**19
+LONGEST_SMOOTHING = 200
+LONGEST_WAVELET, LARGEST_WAVELET = 40_000, 20_000_000
+"""The lowest row's `sigma / fmin` in frames, and that times `bins`: all wait for that row."""
+ALL_WAVELETS = 100_000
+"""The sum of every row's `sigma / frequency` in frames, which sets the size of the filters."""
 
 
 class Cwt(Spectral):
@@ -27,10 +32,20 @@ class Cwt(Spectral):
     """The number of rows, evenly spaced from `fmin` up to, but without, `fmax`."""
     fmin: float = Field(default=1.0, ge=0.01)
     """The frequency of the lowest row in Hz."""
-    smooth: int = Field(default=100, ge=1, le=100_000)
+    smooth: int = Field(default=100, ge=1, le=1_000_000)
     """The length of the moving average in samples."""
     rate: float = Field(default=100.0, gt=0)
     """Frames a second. A frame is a whole number of samples, so the true rate can differ."""
+
+    @model_validator(mode="after")
+    def _fits_in_memory(self) -> Self:
+        least = self.sigma * self.rate / min(LONGEST_WAVELET, LARGEST_WAVELET / self.bins)
+        if self.fmin < least:
+            raise ValueError(
+                f"at fmin: {self.fmin:g} the wavelet spans too many frames to hold in memory. "
+                f"Use fmin >= {least * 1.01:.3g}, or a lower rate, sigma or bins."
+            )
+        return self
 
     def describe(self) -> dict[str, str]:
         return self._described("scalogram", "count" if self.power == 1 else "count^2")
@@ -42,7 +57,13 @@ class Cwt(Spectral):
                 f"audio at {rate:.10g} Hz cannot give rate: {self.rate:g} frames a second. "
                 f"Use a rate from {rate / LONGEST_FRAME:.3g} to {rate:.10g}."
             )
-        return round(rate / self.rate)
+        hop = round(rate / self.rate)
+        if self.smooth > LONGEST_SMOOTHING * hop:
+            raise FeatureStoreError(
+                f"smooth: {self.smooth} spans over {LONGEST_SMOOTHING} frames at {rate:.10g} Hz. "
+                f"Use smooth <= {LONGEST_SMOOTHING * hop}, or a lower rate."
+            )
+        return hop
 
     def axes_at(self, rate: float) -> Axes:
         return _axes(self, rate)
@@ -61,4 +82,9 @@ class Cwt(Spectral):
 def _axes(feature: Cwt, rate: float) -> Axes:
     step = feature.hop(rate) / rate
     rows = np.linspace(feature.fmin, feature.top(rate), feature.bins, endpoint=False)
+    if (feature.sigma / step / rows).sum() > ALL_WAVELETS:
+        raise FeatureStoreError(
+            f"{feature.bins} rows from {feature.fmin:g} to {feature.top(rate):.10g} Hz have too "
+            "many long wavelets to hold in memory. Use a higher fmin, or a lower rate, sigma or bins."
+        )
     return Axes(step / 2, step, FREQUENCY, tuple(rows.tolist()), "Hz")

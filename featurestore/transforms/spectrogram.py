@@ -38,7 +38,7 @@ def _planned(features: tuple[Stft, ...], rate: float) -> Callable[[Workers], Sli
             for feature, end in zip(features, ends, strict=True)
         ]
 
-    batch = LANES * max(1, JOB_SAMPLES // LANES // max(size, 4 * len(bands)))
+    batch = LANES * max(1, JOB_SAMPLES // LANES // max(size, 8 * len(bands)))
     return partial(Sliding, compute, hop=hop, span=size + LANES, batch=batch)
 
 

@@ -58,8 +58,10 @@ def lay_out(tier: Tier, block: int, xp: ModuleType) -> Layout:
         centres, size = np.array(list(run)), block * density
         middle = np.mean(wavelet.band(centres), axis=0) * block
         first = np.maximum(np.minimum(np.ceil(middle - size / 2), samples // 2 - size), 0)
-        frequencies = (first[:, None] + np.arange(size)) / block
-        gains = wavelet.response(centres[:, None], frequencies) * (frequencies < tier.hop / 2)
+        gains = np.empty((len(centres), size), np.float32)
+        for row, centre in enumerate(centres):
+            frequencies = (first[row] + np.arange(size)) / block
+            gains[row] = wavelet.response(centre, frequencies) * (frequencies < tier.hop / 2)
         banks.append((bank(first, gains, density), xp.asarray(wavelet.shares(density), np.float32)))
         bins = max(bins, size)
     if not (lowpass := tier.lowpass):

@@ -68,8 +68,8 @@ def levels(
     frames = step + tier.wavelet.taps - 1
     out = np.zeros(((count - 1) * step + frames, len(tier.centres)), np.float32)
     sums, row = scratch("sums", frames * LANES), 0
+    work = scratch("work", max((bank.size for bank, _ in banks), default=0) * POINT)
     for bank, shares in banks:
-        work = scratch("work", bank.size * POINT)
         filters = bank.first, bank.gains, *_inverse(bank.size, bank.skipped, bank.kept)
         _smooth(spectra, *filters, work, shares, tier.wavelet.power, sums, out, row)
         row += len(bank.first)
