@@ -45,5 +45,6 @@ experiments:
     <<: *asd
     features: [biomarkers]
     model: svm
+    preset: null
     sweep:
       model: [svm, logistic_regression, naive_bayes, random_forest, knn, decision_tree]

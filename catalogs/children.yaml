@@ -62,5 +62,6 @@ experiments:
     <<: *mixed
     features: [biomarkers]
     model: svm
+    preset: null
     sweep:
       model: [svm, logistic_regression, naive_bayes, random_forest, knn, decision_tree]

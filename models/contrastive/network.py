@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from models.contrastive.views import FrequencyTokens, TimeTokens, levelled
+from models.contrastive.views import FrequencyTokens, Standardise, TimeTokens, levelled
 
 WIDTH, LAYERS, HEADS = 64, 2, 2
 EMBEDDING = 128
@@ -33,7 +33,7 @@ class Encoder(nn.Module):
         self.transformer = nn.Sequential(*layers, nn.LayerNorm(WIDTH))
         self.projector = nn.Sequential(
             nn.Linear(2 * WIDTH, EMBEDDING),
-            nn.BatchNorm1d(EMBEDDING),
+            Standardise(EMBEDDING),
             nn.ReLU(),
             nn.Linear(EMBEDDING, EMBEDDING),
         )

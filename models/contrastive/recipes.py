@@ -10,7 +10,8 @@ PRETRAINING = Recipe(epochs=10, batch_size=64, learning_rate=2e-3, weight_decay=
 FINE_TUNING = Recipe(epochs=6, batch_size=64, learning_rate=1e-3, weight_decay=0.05, average=3)
 PRETRAINING_CHUNKS, FINE_TUNING_CHUNKS = 32_000, 19_200
 """Chunks drawn in all when `epochs` is left out, so that time does not grow with the corpus."""
-MOST_DRAWS_A_CHUNK = 40
+DRAWS_A_CHUNK, FEWEST_DRAWS = 40, 4_800
+"""A small corpus is drawn less, but enough for the network to learn."""
 
 PAPER_PRETRAINING = Recipe(epochs=25, batch_size=256, learning_rate=3e-4, warm_up=None)
 PAPER_FINE_TUNING = Recipe(epochs=25, batch_size=256, learning_rate=1e-3, warm_up=None)
@@ -38,5 +39,5 @@ def _budgeted(default: Recipe, given: dict, chunks: int, budget: int) -> Recipe:
     recipe = replace(default, **given)
     if "epochs" in given:
         return recipe
-    draws = min(budget, MOST_DRAWS_A_CHUNK * chunks)
+    draws = min(budget, max(DRAWS_A_CHUNK * chunks, FEWEST_DRAWS))
     return replace(recipe, epoch_size=math.ceil(draws / recipe.epochs))

@@ -22,6 +22,15 @@ FLOOR = 1e-6
 TINY = 1e-20
 
 
+class Standardise(nn.BatchNorm1d):
+    """Batch normalisation whose stored statistics are right after the first batch already."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.training:
+            self.momentum = max(0.1, 1 / (int(self.get_buffer("num_batches_tracked")) + 1))
+        return super().forward(input)
+
+
 class TimeTokens(nn.Module):
     """A token for each half-overlapping frame: its band levels and its autocorrelation."""
 
@@ -38,7 +47,7 @@ class TimeTokens(nn.Module):
         self.register_buffer("window", torch.hann_window(self.size), persistent=False)
         self.register_buffer("bands", _mel_bands(hertz, FRAME_BANDS), persistent=False)
         self.register_buffer("lags", _pitch_lags(hertz), persistent=False)
-        self.standardise = nn.BatchNorm1d(self.width, affine=False)
+        self.standardise = Standardise(self.width, affine=False)
 
     def forward(self, waves: Tensor) -> Tensor:
         """[chunk, sample] to [chunk, token, width]."""
@@ -66,7 +75,7 @@ class FrequencyTokens(nn.Module):
         self.register_buffer(
             "bands", _mel_bands(self._merge(hertz[None])[0], SPECTRUM_BANDS), persistent=False
         )
-        self.standardise = nn.BatchNorm1d(SPECTRUM_BANDS, affine=False)
+        self.standardise = Standardise(SPECTRUM_BANDS, affine=False)
 
     def magnitudes(self, waves: Tensor) -> Tensor:
         """The frequency view: [chunk, sample] to [chunk, bin]."""
