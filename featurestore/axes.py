@@ -23,7 +23,10 @@ class Axes:
 
     def times(self, first: int, stop: int) -> np.ndarray:
         """Centres of the frames from `first` up to `stop`, in seconds."""
-        return self.start + np.arange(first, stop) * self.step
+        times = np.arange(first, stop, dtype=float)
+        times *= self.step
+        times += self.start
+        return times
 
     def coordinates(self, frames: int) -> dict[str, Any]:
         """Both axes with their units, as xarray takes them."""

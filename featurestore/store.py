@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from featurestore.build import run
 from featurestore.build.summary import Summary
-from featurestore.build.survey import Progress
-from featurestore.build.workers import Observer, Workers
+from featurestore.build.workers import Observer, Progress, Workers
 from featurestore.catalog.catalog import load_catalog
 from featurestore.errors import FeatureStoreError, listing
 from featurestore.folders import folder_at
 from featurestore.reading import contents
 from featurestore.reading.view import DatasetView
 from featurestore.storage.entry import Entry
-from featurestore.storage.refs import Refs
+from featurestore.storage.refs import DATASETS, Refs
 from featurestore.storage.root import check_format
 
 if TYPE_CHECKING:
@@ -82,7 +81,7 @@ class FeatureStore:
 
         entry = self._built(dataset).entry(feature, recording)
         array = labelled(entry.read(), self.catalog.feature(feature), entry.axes, feature)
-        return array.assign_coords(recording=recording)
+        return array.assign_coords(recording=str(recording))
 
     def open(
         self, dataset: str, feature: str, *, where: Mapping[str, Any] | None = None
@@ -159,10 +158,10 @@ class FeatureStore:
     def _built(self, name: str) -> DatasetView:
         """The manifest is parsed again only when it changes, so reading in a loop stays linear."""
         try:
-            stamp = self.folder.stamp(self.refs.manifest_name(name))
+            stamp: object = self.folder.stamp(self.refs.manifest_name(name))
         except FileNotFoundError:
-            stamp = None
-        if stamp is None or self._views.get(name, [None])[0] != stamp:
+            stamp = self.folder.walk(DATASETS)
+        if self._views.get(name, [None])[0] != stamp:
             manifest = self.refs.manifest(name)
             if manifest is None:
                 raise FeatureStoreError(f"dataset {name} is not built. Run `featurestore build`.")

@@ -1,6 +1,7 @@
 """Keeps users' text as text in a terminal and in a spreadsheet."""
 
 import re
+import unicodedata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,11 @@ _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 def printable(text: object) -> str:
     """The text, with anything that a terminal would obey spelled out."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def composed(text: str) -> str:
+    """Accents in one form. macOS names files with the other, which looks the same."""
+    return unicodedata.normalize("NFC", text)
 
 
 def write_csv(table: "pd.DataFrame", path: Path | str) -> None:

@@ -15,6 +15,12 @@ from featurestore.errors import FeatureStoreError
 HOST = "127.0.0.1"
 STARTUP_SECONDS = 180
 QUIET = {"DO_NOT_TRACK": "1", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
+TETHERED = """
+import os, runpy, threading
+threading.Thread(target=lambda: (os.read(0, 1), os._exit(1)), daemon=True).start()
+runpy.run_module("prefect", run_name="__main__")
+"""
+"""Prefect's command line, ending when its input closes, so that it never outlives its parent."""
 
 
 @contextmanager
@@ -36,7 +42,7 @@ def prefect_server(port: int = 0) -> Iterator[str]:
             )
         yield address
         return
-    # Without this, `kill` would end this process and leave the server running.
+    # `kill` then stops both processes in good order, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with _local_server(_free(port)) as address, temporary_settings({PREFECT_API_URL: address}):
         os.environ["PREFECT_API_URL"] = address
@@ -46,13 +52,13 @@ def prefect_server(port: int = 0) -> Iterator[str]:
 @contextmanager
 def _local_server(port: int) -> Iterator[str]:
     address = f"http://{HOST}:{port}/api"
-    command = [sys.executable, "-m", "prefect", "server", "start", "--host", HOST, f"--port={port}"]
+    command = [sys.executable, "-c", TETHERED, "server", "start", "--host", HOST, f"--port={port}"]
     environment = os.environ | {"PREFECT_API_URL": address}
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         # In a session of its own, Ctrl-C reaches it only after its clients have signed off.
         server = subprocess.Popen(
             command,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
             env=environment,

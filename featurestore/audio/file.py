@@ -11,16 +11,45 @@ import numpy as np
 import soundfile
 import xxhash
 
-from featurestore.audio.containers import checked, cut_off
+from featurestore.audio.containers import CHECKED_FORMATS, checked
+from featurestore.audio.containers.mp3 import Unmeasured
+from featurestore.audio.containers.raw import cut_off, damaged
 from featurestore.audio.info import AudioInfo, Channel
 from featurestore.catalog.dataset import Dataset
 from featurestore.errors import AudioError
 from featurestore.folders import Stamp, folder_at, is_remote
+from featurestore.transforms.feature import HIGHEST_RATE, LOWEST_RATE
 
 BLOCK = 1 << 19
 UNKNOWN_LENGTH = 1 << 62
 LOUDEST = 16.0
 """Float files may pass full scale a little. Far past it, they hold counts and not fractions."""
+
+
+class _Stream(soundfile.SoundFile):
+    """Read straight through. soundfile would seek after each block, which resets an MP3 decoder."""
+
+    measured = True
+    """Whether `frames` is the true length."""
+
+    def seekable(self) -> bool:
+        return False
+
+    def decoded(self) -> Iterator[np.ndarray]:
+        # libsndfile reads 16-bit samples as they are several times faster than it scales them.
+        dtype = "int16" if self.subtype == "PCM_16" else "float32"
+        done = 0
+        while count := min(BLOCK, self.frames - done):
+            try:
+                block = self.read(count, dtype, always_2d=True)
+            except soundfile.LibsndfileError:
+                raise damaged("decoding fails before its end") from None
+            if not len(block):
+                break
+            done += len(block)
+            yield block
+        if done < self.frames and self.measured:
+            raise cut_off(done, self.frames, "samples")
 
 
 class AudioFile:
@@ -47,7 +76,8 @@ class AudioFile:
             while hashed and (content := file.read(min(stamp.size + 1, 1 << 18))):
                 digest.update(content)
             with self._sound(file, stamp) as sound:
-                facts = sound.samplerate, sound.frames, sound.channels
+                samples = sound.frames if sound.measured else sum(map(len, sound.decoded()))
+                facts = sound.samplerate, samples, sound.channels
                 encoding = f"{sound.format} {sound.subtype}"
         return AudioInfo(
             digest.hexdigest() if hashed else "",
@@ -61,24 +91,8 @@ class AudioFile:
     def blocks(self, stamp: Stamp | None = None) -> Iterator[np.ndarray]:
         """Mono float32 blocks in ±1. With `stamp`, the file must still be the one probed."""
         with self._opened(stamp) as (file, stamp), self._sound(file, stamp) as sound:
-            # libsndfile reads 16-bit samples as they are several times faster than it scales them.
-            dtype = "int16" if sound.subtype == "PCM_16" else "float32"
-            done = 0
-            while count := min(BLOCK, sound.frames - done):
-                try:
-                    block = sound.read(count, dtype, always_2d=True)
-                except soundfile.LibsndfileError:
-                    raise AudioError(
-                        "the file is cut off (truncated) or damaged: decoding fails before its "
-                        "end. Copy it again from the original."
-                    ) from None
-                if not len(block):
-                    break
-                done += len(block)
+            for block in sound.decoded():
                 yield _in_full_scale(self._mono(block), block.dtype)
-            # An MP3's stated length can be an estimate.
-            if done < sound.frames and sound.format != "MP3":
-                raise cut_off(done, sound.frames, "samples")
 
     @contextmanager
     def _opened(self, expected: Stamp | None) -> Iterator[tuple[BinaryIO, Stamp]]:
@@ -100,7 +114,7 @@ class AudioFile:
             raise AudioError("the file changed while it was read. Build again when it is complete.")
 
     @contextmanager
-    def _sound(self, file: BinaryIO, stamp: Stamp) -> Iterator[soundfile.SoundFile]:
+    def _sound(self, file: BinaryIO, stamp: Stamp) -> Iterator[_Stream]:
         if not stamp.size:
             raise AudioError("the file is empty: it has no samples. Replace or exclude it.")
         source = checked(file, stamp.size)
@@ -108,15 +122,19 @@ class AudioFile:
         try:
             # Given a descriptor, libsndfile reads without the interpreter. It gets its own,
             # because it closes the descriptor of a file that it refuses.
-            sound = soundfile.SoundFile(
-                os.dup(source.fileno()) if isinstance(source, io.FileIO) else source
-            )
+            sound = _Stream(os.dup(source.fileno()) if isinstance(source, io.FileIO) else source)
         except soundfile.LibsndfileError as error:
             raise AudioError(
                 f"not an audio file that can be read ({error.error_string.rstrip('.')}). "
                 "Convert it to WAV or FLAC, or exclude it."
             ) from None
         with sound:
+            sound.measured = not isinstance(source, Unmeasured)
+            if sound.format not in CHECKED_FORMATS:
+                raise AudioError(f"{sound.format} files are not read. Convert it to WAV or FLAC.")
+            if not LOWEST_RATE <= (self.true_rate or sound.samplerate) <= HIGHEST_RATE:
+                rate = self.true_rate or sound.samplerate
+                raise AudioError(f"its sample rate is {rate:,} Hz. Give the real one as true_rate.")
             if not sound.frames:
                 raise AudioError("the file has no samples. Replace or exclude it.")
             if sound.frames > UNKNOWN_LENGTH:

@@ -3,10 +3,10 @@
 from featurestore.errors import FeatureStoreError, listing
 from featurestore.folders import Stamp, folder_at
 
-LOSSLESS = ("wav", "wave", "bwf", "rf64", "flac", "aif", "aiff", "aifc")
+LOSSLESS = ("wav", "wave", "bwf", "rf64", "w64", "flac", "aif", "aiff", "aifc", "au")
 LOSSY = ("mp3", "ogg", "oga", "opus")
 # These cannot be decoded. They are listed all the same, so that none is left out in silence.
-UNDECODED = ("m4a", "aac", "wma", "wac", "w4v")
+UNDECODED = ("m4a", "aac", "wma", "wac", "w4v", "caf", "sph")
 SUFFIXES = tuple(f".{extension}" for extension in LOSSLESS + LOSSY + UNDECODED)
 
 

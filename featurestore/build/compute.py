@@ -35,8 +35,7 @@ def compute_batch(
         except AudioError as error:
             faults[job.audio.key] = Fault(str(error), True)
         except OSError as error:
-            reason = f"cannot write to {store.root}: {error.strerror or error}."
-            faults[job.audio.key] = Fault(f"{reason} Mend that and build again.", False)
+            faults[job.audio.key] = Fault(store.write_fault(error), False)
         except MemoryError:
             faults[job.audio.key] = Fault("out of memory. Build with fewer --workers.", False)
     return faults

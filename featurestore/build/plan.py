@@ -22,6 +22,14 @@ class FeaturePlan:
     """The recordings that lack this feature."""
 
 
+@dataclass
+class DatasetPlan:
+    name: str
+    last: Manifest
+    found: Survey
+    features: dict[str, FeaturePlan]
+
+
 def plan_features(
     store: Folder, features: Mapping[str, Feature], found: Survey, last: Manifest
 ) -> dict[str, FeaturePlan]:
@@ -41,8 +49,8 @@ def plan_features(
             continue
         # Another version of the transform built this feature, and a dataset never mixes two.
         unbuilt = lacking(earlier)
-        if stranded := found.archived.intersection(plans[name].missing).difference(unbuilt):
-            if set(unbuilt) - found.archived:
+        if stranded := found.unreachable.intersection(plans[name].missing).difference(unbuilt):
+            if set(unbuilt) - found.unreachable:
                 raise FeatureStoreError(
                     f"{name} was built by version {earlier.version} of its transform, and this "
                     f"release has version {current.version}. To add recordings, restore the audio "

@@ -2,28 +2,18 @@
 
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from featurestore.build.jobs import Fault, Job
-from featurestore.build.plan import FeaturePlan, plan_features
-from featurestore.build.summary import Failure, Summary, Tally
-from featurestore.build.survey import Progress, Survey, survey
-from featurestore.build.workers import Observer, Workers
-from featurestore.errors import FeatureStoreError, listing
+from featurestore.build.plan import DatasetPlan, plan_features
+from featurestore.build.recording import record
+from featurestore.build.reporting import report
+from featurestore.build.summary import Summary
+from featurestore.build.survey import survey
+from featurestore.build.workers import Observer, Progress, Workers
+from featurestore.errors import FeatureStoreError
 from featurestore.storage import root
-from featurestore.storage.manifest import Built, Manifest
 from featurestore.storage.refs import Refs
-from featurestore.storage.writer import entry_bytes
-from featurestore.text import counted
 from featurestore.transforms.device import resolve_device
-
-
-@dataclass
-class DatasetPlan:
-    name: str
-    last: Manifest
-    found: Survey
-    features: dict[str, FeaturePlan]
 
 
 def build(
@@ -51,12 +41,12 @@ def build(
             root.create(refs.store)
             with refs.claimed(_claims(plans)):
                 faults = dispatch(refs.store, jobs, workers, device, progress, observe)
-                _record(refs, plans, faults)
+                record(refs, plans, faults)
         else:
-            _record(refs, plans, faults)
+            record(refs, plans, faults)
     summary = Summary(dry_run=dry_run)
     for plan in plans:
-        _report(plan, faults, summary)
+        report(plan, faults, summary)
     summary.seconds = time.perf_counter() - began
     return summary
 
@@ -68,8 +58,9 @@ def _plan(
     features = {each: refs.catalog.feature(each) for each in chosen or dataset.features}
     if not features:
         raise FeatureStoreError(f"dataset {name} has no features. Add some under features:.")
-    last = refs.manifest(name) or refs.blank_manifest(name)
-    found = survey(dataset, last, workers, progress)
+    own = refs.manifest(name)
+    last, others = (own, []) if own else (refs.blank_manifest(name), list(refs.manifests()))
+    found = survey(dataset, last, others, workers, progress)
     return DatasetPlan(name, last, found, plan_features(refs.store, features, found, last))
 
 
@@ -96,61 +87,3 @@ def _claims(plans: list[DatasetPlan]) -> dict[str, list[str]]:
         for feature in plan.features.values():
             claims.setdefault(feature.stored.key, []).extend(keys)
     return claims
-
-
-def _record(refs: Refs, plans: list[DatasetPlan], faults: dict[str, Fault]) -> None:
-    for plan in plans:
-        manifest = refs.blank_manifest(plan.name)
-        manifest.failed = dict(plan.found.failed)
-        for each, info in plan.found.recordings.items():
-            if faults and (fault := faults.get(info.key)) and fault.in_audio:
-                manifest.failed[each] = fault.reason
-            else:
-                manifest.recordings[each] = info
-        for name, feature in plan.features.items():
-            settings, version, key = feature.stored
-            manifest.features[name] = Built(key, version, settings.identity())
-        _keep_other_features(refs, manifest, plan.last)
-        if manifest == plan.last or not (manifest.recordings or plan.last.recordings):
-            continue
-        # Another build of this dataset may have recorded features meanwhile.
-        _keep_other_features(refs, manifest, refs.manifest(plan.name) or plan.last)
-        root.create(refs.store)
-        refs.save(manifest)
-
-
-def _keep_other_features(refs: Refs, manifest: Manifest, last: Manifest) -> None:
-    """Features that this build left alone stay recorded while the catalog defines them."""
-    for name, settings in refs.catalog.features.items():
-        identity = settings.identity()
-        if name not in manifest.features and any(
-            built.settings == identity for built in last.features.values()
-        ):
-            _, version, key = last.stored(settings)
-            manifest.features[name] = Built(key, version, identity)
-
-
-def _report(plan: DatasetPlan, faults: dict[str, Fault], summary: Summary) -> None:
-    found, failed, notes = plan.found, dict(plan.found.failed), list(plan.found.notes)
-    for name, feature in plan.features.items():
-        tally = Tally(plan.name, name, cached=len(found.recordings) - len(feature.missing))
-        empty = []
-        for each in feature.missing:
-            audio = found.recordings[each]
-            if each in found.archived:
-                failed[each] = f"its audio is gone, and {name} was never built. Restore the file."
-            elif audio.key in faults:
-                failed[each] = faults[audio.key].reason
-            elif feature.axes:
-                frames = feature.stored.settings.frames(audio.samples, audio.sample_rate)
-                tally.computed += 1
-                tally.size += entry_bytes(frames, feature.axes)
-                empty += [] if frames else [each]
-        if empty:
-            notes.append(
-                f"{counted(len(empty), 'recording')} shorter than one frame of {name}, "
-                f"stored with no frames: {listing(empty)}"
-            )
-        summary.tallies.append(tally)
-    summary.failed += [Failure(each, failed[each], plan.name) for each in sorted(failed)]
-    summary.notes += [f"{plan.name}: {note}" for note in notes]

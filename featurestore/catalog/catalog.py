@@ -120,7 +120,7 @@ def _assemble(path: Path, outline: Outline) -> Catalog:
 
 
 def _named(what: str, name: str, known: Mapping[str, Part]) -> Part:
-    if name not in known:
+    if not isinstance(name, str) or name not in known:
         raise FeatureStoreError(f'there is no {what} "{name}". {suggest(str(name), known)}')
     return known[name]
 

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from featurestore.labels.filters import Texts
 from featurestore.labels.patterns import field_names
 from featurestore.settings import Settings
+from featurestore.text import composed
 
 ROLES = ("subject", "label", "split")
 
@@ -73,8 +74,11 @@ class Dataset(Settings):
         return self
 
     def excludes(self, recording: str) -> bool:
+        if not self.exclude:
+            return False
         rules = (rule.replace("\\", "/").removeprefix("./").rstrip("/") for rule in self.exclude)
         return any(
-            recording == rule or fnmatchcase(f"{recording.lower()}/", f"{rule.lower()}/*")
+            recording == rule
+            or fnmatchcase(composed(f"{recording}/").lower(), composed(f"{rule}/*").lower())
             for rule in rules
         )

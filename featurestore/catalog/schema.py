@@ -9,6 +9,7 @@ from pydantic.json_schema import models_json_schema
 from featurestore.catalog.catalog import Outline
 from featurestore.catalog.dataset import Dataset
 from featurestore.catalog.experiment import Experiment
+from featurestore.settings import Settings
 from featurestore.transforms import KINDS
 
 SCHEMA_FILE = "data_catalog.schema.json"
@@ -20,7 +21,7 @@ def write_schema(catalog: Path | str) -> None:
 
 
 def json_schema() -> dict[str, Any]:
-    models = [Dataset, Experiment, *KINDS.values()]
+    models: list[type[Settings]] = [Dataset, Experiment, *KINDS.values()]
     references, shared = models_json_schema([(model, "validation") for model in models])
     for kind in KINDS.values():
         definition = shared["$defs"][kind.__name__]
@@ -30,8 +31,10 @@ def json_schema() -> dict[str, Any]:
                 grid = {"anyOf": [one, {"type": "array", "items": one}]}
                 definition["properties"][key] = grid | {"description": one.get("description", "")}
 
-    schema = Outline.model_json_schema() | shared | {"title": "featurestore catalog"}
-    sections = {"features": KINDS.values(), "datasets": [Dataset], "experiments": [Experiment]}
+    schema: dict[str, Any] = (
+        Outline.model_json_schema() | shared | {"title": "featurestore catalog"}
+    )
+    sections = {"datasets": models[:1], "experiments": models[1:2], "features": models[2:]}
     for section, allowed in sections.items():
         schema["properties"][section] = {
             "description": schema["properties"][section]["description"],

@@ -1,7 +1,9 @@
 """Writes a first catalog that suits a folder of recordings."""
 
+import glob
 import json
 import os
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median, median_low
@@ -17,6 +19,7 @@ from featurestore.errors import AudioError, FeatureStoreError
 from featurestore.folders import is_remote
 from featurestore.labels.guess import guess_columns, nearby_sheets
 from featurestore.labels.join import Labels, join_labels
+from featurestore.labels.rows import Candidates
 from featurestore.text import counted
 
 ULTRASOUND = 96_000
@@ -58,7 +61,7 @@ def write_starter(
         lines.append("    channel: 0  # the first; or another number, or mean")
         notes.append(f"The first channel is used of {counted(several, 'recording')} with several.")
     if unusable:
-        lines += ["    exclude:", *(f"      - {_text(each)}" for each in unusable)]
+        lines += ["    exclude:", *(f"      - {_text(glob.escape(each))}" for each in unusable)]
         notes += [f"Excluded {each}: {reason}" for each, reason in unusable.items()]
     if len(rates) > 1:
         notes.append(f"The sample rates differ, so the features resample to {rate:,} Hz.")
@@ -83,7 +86,11 @@ def _headers(audio: str) -> tuple[dict[str, AudioInfo], dict[str, str]]:
     infos, unusable = {}, {}
     for each in find_audio(audio):
         try:
-            infos[each] = AudioFile(f"{audio}/{each}").probe(hashed=False)
+            file = AudioFile(f"{audio}/{each}", channel=0)
+            info = file.probe(hashed=False)
+            if info.encoding.endswith(("FLOAT", "DOUBLE")):
+                deque(file.blocks(), 0)  # Only decoding shows a NaN.
+            infos[each] = info
         except AudioError as error:
             unusable[each] = str(error)
     if unusable and not infos:
@@ -97,21 +104,26 @@ def _labelled(
     base: dict[str, Any], recordings: list[str], sheet: Path | None, roles: dict[str, str]
 ) -> tuple[dict[str, Any], Labels, list[str]]:
     """The sheet that was named or, failing that, the first one nearby that fits the recordings."""
-    notes, present = [], set(recordings)
+    notes: list[str] = []
+    present = set(recordings)
     for path in [sheet] if sheet else nearby_sheets(base["audio"]):
         try:
             columns = guess_columns(path, present, Path(base["audio"]).name, roles)
             if not columns and not sheet:
                 continue
             given = base | {"metadata": os.path.abspath(path), "columns": columns | roles}
-            return given, join_labels(validated(Dataset, given, path.name), present), notes
+            return (
+                given,
+                join_labels(validated(Dataset, given, path.name), Candidates(present)),
+                notes,
+            )
         except FeatureStoreError as error:
             if sheet:
                 raise
             notes.append(f"Not used for labels: {error}")
     if roles:
         raise FeatureStoreError(" ".join([*notes, "Name the label sheet with --labels."]))
-    return base, join_labels(validated(Dataset, base), present), notes
+    return base, join_labels(validated(Dataset, base), Candidates(present)), notes
 
 
 def _features(rate: int, rates: list[int]) -> Iterator[str]:

@@ -4,6 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple
 
+CLUTTER = (".", "$RECYCLE.BIN", "System Volume Information", "__MACOSX", "@eaDir", "lost+found")
+"""How the names of hidden files, and of operating systems' own folders, begin."""
+
 
 class Stamp(NamedTuple):
     """Changes whenever a file's bytes do."""
@@ -22,6 +25,9 @@ class Folder(ABC):
 
     def address(self, name: str) -> str:
         return f"{self.root}/{name}" if name else self.root
+
+    def write_fault(self, error: OSError) -> str:
+        return f"cannot write to {self.root}: {error.strerror or error}. Mend that, and run again."
 
     @abstractmethod
     def exists(self, name: str = "") -> bool: ...

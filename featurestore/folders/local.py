@@ -3,12 +3,14 @@
 import os
 import re
 import shutil
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from featurestore.folders.base import Folder, Stamp
+from featurestore.errors import FeatureStoreError
+from featurestore.folders.base import CLUTTER, Folder, Stamp
 
+BROKEN_LINK = Stamp(0, 0, 0)
 STAGING = "staging"
 STAGED = re.compile("[0-9a-f]{24}")
 
@@ -45,7 +47,7 @@ class LocalFolder(Folder):
                 continue
             with suppress(FileNotFoundError), os.scandir(directory) as items:
                 for item in items:
-                    if item.name.startswith((".", "$", "__MACOSX", "@eaDir", "lost+found")):
+                    if item.name.startswith(CLUTTER):
                         continue
                     if item.is_dir():
                         pending.append((item.path, f"{prefix}{item.name}/", (*above, real)))
@@ -53,7 +55,7 @@ class LocalFolder(Folder):
                     try:
                         found[prefix + item.name] = _stamp(item.stat())
                     except OSError:  # A broken link is listed, so that reading it names it.
-                        found[prefix + item.name] = Stamp(0, 0, 0)
+                        found[prefix + item.name] = BROKEN_LINK
         return found
 
     def children(self, name: str = "") -> list[str]:
@@ -63,16 +65,19 @@ class LocalFolder(Folder):
             return []
 
     def replace(self, name: str, content: bytes) -> None:
-        staged, target = self.stage(), Path(self.address(name))
+        target = Path(self.address(name))
         try:
-            with open(f"{staged}/file", "wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            target.parent.mkdir(parents=True, exist_ok=True)
-            os.replace(file.name, target)
-        finally:
-            shutil.rmtree(staged, ignore_errors=True)
+            with ExitStack() as cleanup:
+                staged = self.stage()
+                cleanup.callback(shutil.rmtree, staged, ignore_errors=True)
+                with open(f"{staged}/file", "wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+                target.parent.mkdir(parents=True, exist_ok=True)
+                os.replace(file.name, target)
+        except OSError as error:
+            raise FeatureStoreError(self.write_fault(error)) from None
 
     def stage(self) -> str:
         # Not `tempfile`, whose directories are closed to the rest of the lab.
@@ -99,6 +104,7 @@ class LocalFolder(Folder):
             shutil.rmtree(staged)
 
     def committed(self, name: str, marker: str) -> set[str]:
+        # A rename published each of them whole, so none has to be looked into.
         return set(self.children(name))
 
     def withdraw(self, name: str, marker: str) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from featurestore.errors import FeatureStoreError
-from featurestore.folders.base import Folder, Stamp
+from featurestore.folders.base import CLUTTER, Folder, Stamp
 
 
 def _stamp(info: dict[str, Any]) -> Stamp:
@@ -69,7 +69,7 @@ class S3Folder(Folder):
             for path, info in listed.items()
             if path.startswith(prefix)
             and info["type"] == "file"
-            and "/." not in path[len(prefix) - 1 :]
+            and not any(part.startswith(CLUTTER) for part in path[len(prefix) :].split("/"))
         }
 
     def children(self, name: str = "") -> list[str]:

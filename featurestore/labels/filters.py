@@ -1,6 +1,6 @@
 """Picks the rows of a table of recordings by the values in its columns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BeforeValidator
@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 def as_tuple(given: Any) -> tuple[Any, ...]:
     """One value, or a list of them, as a tuple."""
-    return tuple(given) if isinstance(given, list | tuple | set) else (given,)
+    return (
+        (given,) if isinstance(given, str | dict) or not isinstance(given, Iterable) else (*given,)
+    )
 
 
 OneOrMore = BeforeValidator(as_tuple, json_schema_input_type=str | float | list[str | float])
@@ -36,6 +38,8 @@ def matches(table: "pd.DataFrame", where: Mapping[str, Any] | None) -> "pd.Serie
     """True for each row in which every column of `where` holds one of its values."""
     import pandas as pd
 
+    if not isinstance(where, Mapping | None):
+        raise FeatureStoreError('where must map columns to values, as in {"age": "P8"}.')
     kept = pd.Series(True, index=table.index)
     for name, wanted in (where or {}).items():
         cells, values = column(table, name), [str(value) for value in as_tuple(wanted)]

@@ -16,6 +16,8 @@ class Names:
 
     def __init__(self, recordings: Collection[str], folder: str) -> None:
         self.recordings, self.folder = recordings, folded(folder)
+        self._former: list[str] | None = None
+        """The folder that absolute paths start with, where it had another name."""
 
     @cached_property
     def _by_ending(self) -> dict[str, list[str]]:
@@ -39,9 +41,10 @@ class Names:
         # Leading folders are dropped only where they lie outside the audio folder.
         # Otherwise a row for a missing day9/m01.wav would label another m01.wav.
         for start in range(1, len(parts)):
-            outside = parts[start - 1] == self.folder or ABSOLUTE.match(path)
-            if outside and (found := self._by_ending.get("/" + "/".join(parts[start:]))):
-                return found
+            found = self._by_ending.get("/" + "/".join(parts[start:]), [])
             if parts[start - 1] == self.folder:
-                break
+                return found
+            if found and ABSOLUTE.match(path) and self._former in (None, parts[:start]):
+                self._former = parts[:start]
+                return found
         return []

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from featurestore.audio.folder import without_suffix
+from featurestore.text import composed
 
 TOKEN = re.compile(r"\{[^{}]*\}|\*\*/?|.", re.S)
 
@@ -12,7 +13,7 @@ TOKEN = re.compile(r"\{[^{}]*\}|\*\*/?|.", re.S)
 @cache
 def compiled(pattern: str) -> re.Pattern[str]:
     """A field takes as little as it can. Straight after `*`, it takes the last whole part."""
-    tokens = TOKEN.findall(pattern.replace("\\", "/").removeprefix("./"))
+    tokens = TOKEN.findall(composed(pattern).replace("\\", "/").removeprefix("./"))
     parts = []
     for place, token in enumerate(tokens):
         name = token[1:-1]
@@ -38,6 +39,7 @@ def field_names(patterns: Sequence[str]) -> list[str]:
 def fields(patterns: Sequence[str], recording: str) -> dict[str, str] | None:
     """The fields of the first pattern that fits, with or without the extension."""
     for pattern in map(compiled, patterns):
-        if found := pattern.fullmatch(without_suffix(recording)) or pattern.fullmatch(recording):
+        path = composed(recording)
+        if found := pattern.fullmatch(without_suffix(path)) or pattern.fullmatch(path):
             return found.groupdict()
     return None

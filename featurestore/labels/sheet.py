@@ -1,12 +1,12 @@
 """Finds the header of a label sheet, and the numbered rows under it."""
 
-import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from featurestore.errors import FeatureStoreError, listing, suggest
-from featurestore.labels.cells import Grid, grids
+from featurestore.labels.cells import UNCLOSED, Grid, grids
+from featurestore.text import composed
 
 HEADER_WITHIN = 100
 
@@ -24,7 +24,7 @@ class Sheet:
 
 def folded(text: str) -> str:
     """Text without the differences that people do not see or mean: case, spacing, composition."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    return " ".join(composed(text).casefold().split())
 
 
 def read_sheet(path: Path, wanted: Collection[str], worksheet: str | None = None) -> Sheet:
@@ -75,14 +75,8 @@ def _table(name: str, grid: Grid, top: int, wanted: Collection[str]) -> Sheet:
                 "Quote any value that holds the delimiter.",
             )
         cells = {own: cell for own, cell in zip(header, row, strict=False) if own and cell}
-        # An unclosed quote swallows the rows after it into one cell.
-        if any(cell.count("\n") and _swallows_rows(cell, header) for cell in cells.values()):
-            raise sheet.error(number, "a cell runs on into the next rows. Close its quote.")
+        if row is UNCLOSED or any(len(cells.get(own, "").splitlines()) > 1 for own in wanted):
+            raise sheet.error(number, "a cell runs on into the next line. Close its quote.")
         if cells and row != grid[top]:
             sheet.rows[number] = cells
     return sheet
-
-
-def _swallows_rows(cell: str, header: list[str]) -> bool:
-    line = cell.splitlines()[1]
-    return any(line.count(delimiter) == len(header) - 1 for delimiter in ",;\t|")

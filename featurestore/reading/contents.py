@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from featurestore.storage.entry import built_keys
+from featurestore.storage.manifest import read_as
 from featurestore.storage.refs import Refs
 from featurestore.storage.writer import entry_bytes
 from featurestore.text import byte_size
@@ -33,7 +34,7 @@ class Holding(NamedTuple):
 def holdings(refs: Refs, dataset: str) -> Iterator[Holding]:
     settings = refs.catalog.dataset(dataset)
     manifest = refs.manifest(dataset) or refs.blank_manifest(dataset)
-    infos = [(info.key, info) for info in manifest.read_as(settings).values()]
+    infos = [(info.key, info) for info in read_as(manifest.recordings, settings).values()]
     others = [name for name in manifest.features if name in refs.catalog.features]
     for name in dict.fromkeys([*settings.features, *others]):
         feature = refs.catalog.feature(name)

@@ -65,8 +65,7 @@ def stacked(view: DatasetView, feature: str, where: Mapping[str, Any] | None) ->
             raise not_built(entry.title)
     # One recording of each rate shows the axes, and the longest ones show the length.
     by_length = sorted(zip(infos, entries, strict=True), key=lambda pair: pair[0].samples)
-    probes = list({(info.sample_rate, info.encoding): entry for info, entry in by_length}.values())
-    probes += [entry for info, entry in by_length if info.encoding.startswith("MP3")]
+    probes = list({info.sample_rate: entry for info, entry in by_length}.values())
     axes, frames = probes[0].axes, max(entry.frames for entry in probes)
     if any(entry.axes != axes for entry in probes):
         raise FeatureStoreError(

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from functools import cached_property
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from featurestore.audio.folder import find_audio
@@ -11,10 +12,12 @@ from featurestore.catalog.dataset import ROLES
 from featurestore.errors import FeatureStoreError, suggest
 from featurestore.folders import folder_at
 from featurestore.labels.join import Labels, join_labels
+from featurestore.labels.rows import Candidates
 from featurestore.storage.entry import Entry
 from featurestore.storage.keys import StoredFeature
-from featurestore.storage.manifest import Manifest
+from featurestore.storage.manifest import Manifest, read_as
 from featurestore.storage.refs import Refs
+from featurestore.text import composed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,20 +31,21 @@ class DatasetView:
         self.settings, self.manifest = refs.catalog.dataset(name), manifest
         self.audio: dict[str, AudioInfo] = {
             recording: info
-            for recording, info in manifest.read_as(self.settings).items()
+            for recording, info in read_as(manifest.recordings, self.settings).items()
             if not self.settings.excludes(recording)
         }
         self._features: dict[str, StoredFeature] = {}
 
     @cached_property
     def _labels(self) -> Labels:
-        def unusable() -> Collection[str]:
-            """Files that the sheet may list although they are not built."""
-            folder = self.settings.audio
-            files = find_audio(folder) if folder_at(folder).exists() else {}
-            return {*files, *self.manifest.recordings, *self.manifest.failed} - self.audio.keys()
+        manifest, folder = self.manifest, self.settings.audio
 
-        return join_labels(self.settings, self.audio, elsewhere=unusable)
+        def unbuilt() -> Collection[str]:
+            return {*manifest.retired, *(find_audio(folder) if folder_at(folder).exists() else ())}
+
+        left_out = {*manifest.recordings, *manifest.failed, *manifest.excluded} - self.audio.keys()
+        ids = Candidates(self.audio, left_out=left_out, unbuilt=unbuilt)
+        return join_labels(self.settings, ids)
 
     @property
     def has_subjects(self) -> bool:
@@ -75,7 +79,10 @@ class DatasetView:
             self._features[name] = self.manifest.stored(self.catalog.feature(name))
         return self._features[name]
 
-    def entry(self, feature: str, recording: str) -> Entry:
+    def entry(self, feature: str, recording: str | PurePath) -> Entry:
+        if not isinstance(recording, str) or recording not in self.audio:
+            typed = composed(str(recording).replace("\\", "/"))
+            recording = next((each for each in self.audio if composed(each) == typed), typed)
         if recording not in self.audio:
             if reason := self.manifest.failed.get(recording):
                 raise FeatureStoreError(f"{recording} could not be built: {reason}")

@@ -4,14 +4,22 @@ import json
 import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from featurestore.axes import Axes
+from featurestore.axes import TIME, Axes
 from featurestore.errors import DamagedEntryError
 from featurestore.folders import Folder
 from featurestore.storage import zarr_format as zarr
+
+
+class Layout(NamedTuple):
+    variable: str
+    frames: int
+    rows: int
+    time_rows: int
+    axes: Axes
 
 
 @lru_cache(64)
@@ -40,16 +48,19 @@ class Entry:
 
     @property
     def frames(self) -> int:
-        return self._layout[1]
+        return self._layout.frames
 
     @property
     def axes(self) -> Axes:
-        return self._layout[3]
+        return self._layout.axes
 
     def read(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """The frames from `start` up to `stop`, as a slice picks them: float32[time, width]."""
-        variable, frames, rows, axes = self._layout
+        variable, frames, rows, _, axes = self._layout
         start, stop, _ = slice(start, stop).indices(frames)
+        for index in self._unchecked_times(start, stop):
+            self._chunk(zarr.chunk_name(TIME, index, 1))
+            self._checked_times.add(index)
         values = np.empty((max(stop - start, 0), len(axes.ticks)), np.float32)
         for index in range(start // rows, math.ceil(stop / rows)) if len(values) else ():
             first = index * rows
@@ -74,8 +85,17 @@ class Entry:
                 else:
                     self._chunk(name)
 
+    def _unchecked_times(self, start: int, stop: int) -> set[int]:
+        """Times are worked out, not read. Their chunks are checked once, so damage shows early."""
+        rows = self._layout.time_rows
+        return set(range(start // rows, math.ceil(stop / rows))) - self._checked_times
+
     @cached_property
-    def _layout(self) -> tuple[str, int, int, Axes]:
+    def _checked_times(self) -> set[int]:
+        return set()
+
+    @cached_property
+    def _layout(self) -> Layout:
         group = self._group()
         attributes, arrays = group["attributes"], group["consolidated_metadata"]["metadata"]
         data = arrays[attributes["variable"]]
@@ -84,7 +104,8 @@ class Entry:
         ticks = zarr.decoded_ticks(content, arrays[name]["data_type"])
         units = arrays[name]["attributes"].get("units", "")
         axes = Axes(attributes["time_start"], attributes["time_step"], name, ticks, units)
-        return attributes["variable"], data["shape"][0], zarr.chunk_rows(data), _shared(axes)
+        rows = zarr.chunk_rows(data), zarr.chunk_rows(arrays[TIME])
+        return Layout(attributes["variable"], data["shape"][0], *rows, _shared(axes))
 
     def _group(self) -> dict[str, Any]:
         try:

@@ -1,6 +1,6 @@
 """A dataset's manifest: which audio each id stands for, and which features are built of it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple, Self
 
 from featurestore.audio.info import AudioInfo
@@ -16,16 +16,32 @@ class Built(NamedTuple):
     settings: dict[str, Any]
 
 
+def read_as(recordings: dict[str, AudioInfo], dataset: Dataset) -> dict[str, AudioInfo]:
+    """The recordings, with the channel and true rate that the catalog now gives them."""
+    chosen = dataset.channel, dataset.true_rate
+    return {
+        recording: info if info[-2:] == chosen else AudioInfo(*info[:-2], *chosen)
+        for recording, info in recordings.items()
+    }
+
+
 @dataclass
 class Manifest:
     catalog: str
+    """As seen from the store, so that the two can move together."""
     dataset: str
-    audio: str
-    """The catalog and the audio folder are given relative to the store, so all can move."""
+    audio: list[str]
+    """Hashes of the folder's place: as seen from the store, and whole. Either may have moved."""
     features: dict[str, Built] = field(default_factory=dict)
     recordings: dict[str, AudioInfo] = field(default_factory=dict)
     failed: dict[str, str] = field(default_factory=dict)
-    """The files that could not be read, and why."""
+    """The files that belong to the dataset but could not be read, and why."""
+    archived: list[str] = field(default_factory=list)
+    """Those of `recordings` whose files are gone, so that their entries cannot be made again."""
+    retired: dict[str, AudioInfo] = field(default_factory=dict)
+    """Former recordings, remembered in case a row asks for one again once its file is gone."""
+    excluded: list[str] = field(default_factory=list)
+    """Files that the sheet may list, known here so that reading needs no audio folder."""
 
     def stored(self, settings: Feature) -> StoredFeature:
         """The feature as it was built, under any name and by any version of its transform."""
@@ -36,13 +52,8 @@ class Manifest:
         newest = max(alike, key=lambda built: built.version)
         return StoredFeature(settings, newest.version, newest.key)
 
-    def read_as(self, dataset: Dataset) -> dict[str, AudioInfo]:
-        """The recordings, with the channel and true rate that the catalog now gives them."""
-        chosen = dataset.channel, dataset.true_rate
-        return {
-            recording: info if info[-2:] == chosen else AudioInfo(*info[:-2], *chosen)
-            for recording, info in self.recordings.items()
-        }
+    def same_audio(self, other: "Manifest") -> bool:
+        return not set(self.audio).isdisjoint(other.audio)
 
     def entries(self) -> dict[str, list[str]]:
         """The audio keys in use, by feature key."""
@@ -55,14 +66,11 @@ class Manifest:
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Self:
-        return cls(
-            content["catalog"],
-            content["dataset"],
-            content["audio"],
-            {name: Built(**built) for name, built in content["features"].items()},
-            {
+        given = {each.name: content[each.name] for each in fields(cls)}
+        given["features"] = {name: Built(**built) for name, built in content["features"].items()}
+        for part in ("recordings", "retired"):
+            given[part] = {
                 recording: AudioInfo._make((*row[:5], Stamp(*row[5]), *row[6:]))
-                for recording, row in content["recordings"].items()
-            },
-            content["failed"],
-        )
+                for recording, row in content[part].items()
+            }
+        return cls(**given)

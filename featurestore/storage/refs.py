@@ -4,7 +4,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -42,26 +42,33 @@ class Refs:
 
     def blank_manifest(self, dataset: str) -> Manifest:
         audio = self.catalog.dataset(dataset).audio
-        return Manifest(self.relative(self.catalog.path), dataset, self.relative(audio))
+        places = [short_hash(self.relative(audio)), short_hash(audio)]
+        return Manifest(self.relative(self.catalog.path), dataset, places)
 
     def manifest(self, dataset: str) -> Manifest | None:
-        """The dataset's own manifest or, until it has one, the latest of the same audio folder.
+        """The dataset as last built: under this name or, until it is built again, a former one.
 
-        So a renamed dataset or catalog keeps its archived recordings.
+        None if it was never built, or if `audio:` now names another folder.
         """
-        audio = self.blank_manifest(dataset).audio
-        try:
-            return Manifest.from_json(read_ref(self.store, self.manifest_name(dataset)))
-        except FileNotFoundError:
-            files = self.store.walk(DATASETS)
-        for name in sorted(files, key=lambda each: -files[each].modified):
-            try:
-                content = read_ref(self.store, f"{DATASETS}/{name}")
-            except (DamagedRefError, FileNotFoundError):
-                continue
-            if content["audio"] == audio:
-                return Manifest.from_json(content)
-        return None
+        blank = self.blank_manifest(dataset)
+        with suppress(FileNotFoundError):
+            own = Manifest.from_json(read_ref(self.store, self.manifest_name(dataset)))
+            if own.same_audio(blank) or not folder_at(self.catalog.dataset(dataset).audio).exists():
+                return own
+        former = [each for each in self.manifests() if each.same_audio(blank) and self._left(each)]
+        return former[0] if len(former) == 1 else None
+
+    def manifests(self) -> Iterator[Manifest]:
+        """Every sound manifest in the store, of any catalog."""
+        for name in self.store.walk(DATASETS):
+            with suppress(DamagedRefError, FileNotFoundError):
+                yield Manifest.from_json(read_ref(self.store, f"{DATASETS}/{name}"))
+
+    def _left(self, manifest: Manifest) -> bool:
+        """Whether its dataset or its catalog is no longer there under that name."""
+        if manifest.catalog == self.relative(self.catalog.path):
+            return manifest.dataset not in self.catalog.datasets
+        return not os.path.exists(os.path.join(self.store.root, manifest.catalog))
 
     def save(self, manifest: Manifest) -> None:
         write_ref(self.store, self.manifest_name(manifest.dataset), manifest.to_json())

@@ -31,6 +31,11 @@ class Unused(NamedTuple):
         """A feature key, `staging` or `refs`."""
         return self.name.partition("/")[0]
 
+    @property
+    def handles(self) -> tuple[str, str]:
+        """What a reference can keep it by: its name, or the digest of its audio."""
+        return self.name, self.name.partition("/")[2].partition("-")[0]
+
 
 def find_unused(refs: Refs) -> list[Unused]:
     """What no dataset, run or running build uses, and is over a day old."""
@@ -45,7 +50,7 @@ def find_unused(refs: Refs) -> list[Unused]:
         for item in _old_directories(store, section)
     ]
     used, lapsed = _references(refs)
-    return sorted([*lapsed, *(item for item in old if item.name not in used)])
+    return sorted([*lapsed, *(item for item in old if used.isdisjoint(item.handles))])
 
 
 def remove(refs: Refs, agreed: Collection[Unused]) -> list[Unused]:
@@ -57,7 +62,7 @@ def remove(refs: Refs, agreed: Collection[Unused]) -> list[Unused]:
         # A build may also start while this runs.
         if place % 20 == 0 and (now := refs.store.walk("refs")) != state:
             state, used = now, _references(refs)[0]
-        if item.name in used:
+        if not used.isdisjoint(item.handles):
             continue
         if FEATURE_KEY.fullmatch(item.section):
             withdraw(refs.store, item.name)
@@ -111,6 +116,9 @@ def _references(refs: Refs) -> tuple[set[str], list[Unused]]:
                 if section == DATASETS:
                     manifest = Manifest.from_json(content)
                     entries, stale = manifest.entries(), _was_removed(refs, manifest)
+                    # No entry of an archived recording can be made again, whatever its settings.
+                    archived = () if stale else manifest.archived
+                    used.update(manifest.recordings[each].digest for each in archived)
                 else:
                     entries = content["entries"]
                     stale = section == BUILDS and time.time() - stamp.modified > LONGEST_BUILD

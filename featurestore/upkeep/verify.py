@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from featurestore.audio.file import AudioFile
 from featurestore.build.batches import batched
-from featurestore.build.survey import Progress
-from featurestore.build.workers import Workers
-from featurestore.errors import AudioError, DamagedEntryError
+from featurestore.build.summary import Summary
+from featurestore.build.workers import Progress, Workers
+from featurestore.errors import AudioError, DamagedEntryError, FeatureStoreError, listing
 from featurestore.reading.view import DatasetView
 from featurestore.storage.entry import Entry, withdraw
 from featurestore.storage.keys import StoredFeature
@@ -31,6 +31,8 @@ class Verdict:
     damaged: list[Damage] = field(default_factory=list)
     """What is still damaged."""
     repaired: list[Damage] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """What was not checked, and what the builds that repaired had to say."""
 
 
 def verify(store: "FeatureStore", datasets: list[str], repair: bool, progress: Progress) -> Verdict:
@@ -38,18 +40,19 @@ def verify(store: "FeatureStore", datasets: list[str], repair: bool, progress: P
     for name in datasets:
         try:
             if store.refs.manifest(name) is None:
+                verdict.notes.append(f"{name} is not built, so it was not checked.")
                 continue
         except DamagedRefError as error:
             damage = Damage(name, "", "", str(error))
             if not (repair and store.audio_present(name)):
                 verdict.damaged.append(damage)
                 continue
-            _rebuild_manifest(store, name, progress)
+            verdict.notes += _rebuild_manifest(store, name, progress).notes
             verdict.repaired.append(damage)
         view = store.dataset(name)
         damaged = _scan(view, verdict, progress)
         if repair and damaged:
-            remaining = _repair(store, view, damaged, progress)
+            remaining = _repair(store, view, damaged, verdict.notes, progress)
             unmended = {each[:3] for each in remaining}
             verdict.repaired += [each for each in damaged if each[:3] not in unmended]
             damaged = remaining
@@ -60,6 +63,8 @@ def verify(store: "FeatureStore", datasets: list[str], repair: bool, progress: P
 def _scan(view: DatasetView, verdict: Verdict, progress: Progress) -> list[Damage]:
     built = [each.settings for each in view.manifest.features.values()]
     features = [name for name, own in view.catalog.features.items() if own.identity() in built]
+    if unbuilt := [name for name in view.settings.features if name not in features]:
+        verdict.notes.append(f"{view.name}: not built, so not checked: {listing(unbuilt)}")
     pairs = [(feature, recording) for feature in features for recording in view.audio]
     damaged: list[Damage] = []
     before = verdict.checked
@@ -88,7 +93,11 @@ def _fault(entry: Entry) -> str | None:
 
 
 def _repair(
-    store: "FeatureStore", view: DatasetView, damaged: list[Damage], progress: Progress
+    store: "FeatureStore",
+    view: DatasetView,
+    damaged: list[Damage],
+    notes: list[str],
+    progress: Progress,
 ) -> list[Damage]:
     """An entry that cannot be computed again is left as it is, since part of it may be sound."""
     remaining, withdrawn = [], []
@@ -100,7 +109,8 @@ def _repair(
             withdraw(store.folder, view.entry(damage.feature, damage.recording).name)
             withdrawn.append(damage)
     if withdrawn:
-        store.build(view.name, features={each.feature for each in withdrawn}, progress=progress)
+        features = {each.feature for each in withdrawn}
+        notes += store.build(view.name, features=features, progress=progress).notes
         rebuilt = store.dataset(view.name)
         for damage in withdrawn:
             fault = rebuilt.manifest.failed.get(damage.recording)
@@ -120,14 +130,19 @@ def _obstacle(view: DatasetView, damage: Damage) -> str | None:
     return None
 
 
-def _rebuild_manifest(store: "FeatureStore", dataset: str, progress: Progress) -> None:
+def _rebuild_manifest(store: "FeatureStore", dataset: str, progress: Progress) -> Summary:
     """The damaged file is kept, as it is the only record of archived recordings' keys."""
     name = store.refs.manifest_name(dataset)
     damaged = store.folder.read(name)
     store.folder.replace(f"damaged/{name}", damaged)
     store.folder.remove(name)
     try:
-        store.build(dataset, progress=progress)
+        return store.build(dataset, progress=progress)
+    except FeatureStoreError as error:
+        raise FeatureStoreError(
+            f"the manifest of {dataset} is damaged. To rebuild it, restore any archived audio, or "
+            f"else restore {store.folder.address(name)} from a backup. The build said: {error}"
+        ) from None
     finally:
         if not store.folder.exists(name):
             store.folder.replace(name, damaged)

@@ -31,15 +31,19 @@ def build(
     from featurestore.store import FeatureStore
 
     store = FeatureStore(catalog)
-    with terminal.progress_bar("Building") as progress:
-        summary = store.build(
-            dataset,
-            workers=workers,
-            device=device,
-            scheduler=scheduler,
-            dry_run=dry_run,
-            progress=progress,
-        )
+    try:
+        with terminal.progress_bar("Building") as progress:
+            summary = store.build(
+                dataset,
+                workers=workers,
+                device=device,
+                scheduler=scheduler,
+                dry_run=dry_run,
+                progress=progress,
+            )
+    except KeyboardInterrupt:
+        terminal.note("Stopped. What was finished is kept, and the next build does the rest.")
+        raise
     show(summary, as_json)
     if summary.failed:
         raise typer.Exit(1)

@@ -25,6 +25,8 @@ def verify(
     store = FeatureStore(catalog)
     with terminal.progress_bar("Verifying") as progress:
         verdict = store.verify(dataset, repair=repair, progress=progress)
+    for text in verdict.notes:
+        terminal.say(text)
     for damage in verdict.repaired:
         what = f"{damage.feature} of {damage.recording}" if damage.feature else "the manifest"
         terminal.say(f"{damage.dataset}: rebuilt {what}.")

@@ -44,6 +44,7 @@ WHOLE = {
     "both lengths 0": wav(length=0, riff=0),
     "length unknown": wav(length=0xFFFFFFFF, riff=0xFFFFFFFF),
     "length as sox streams it": wav(length=0x7FFFF000, riff=0x7FFFF024),
+    "length unknown, then guano": wav(length=0xFFFFFFFF, after=GUANO + chunk(b"LIST", b"INFO")),
     "length 2 over": wav(length=SAMPLES.nbytes + 2),
     "length counts the header": wav(length=SAMPLES.nbytes + 44, riff=SAMPLES.nbytes + 44),
 }
@@ -83,7 +84,9 @@ def test_an_rf64_over_4_gb_is_read_to_its_end_and_named_when_cut(tmp_path):
     path.unlink()
 
 
-@pytest.mark.parametrize("container", ["WAV", "WAVEX", "RF64", "AIFF", "FLAC", "OGG", "MP3"])
+@pytest.mark.parametrize(
+    "container", ["WAV", "WAVEX", "RF64", "W64", "AU", "AIFF", "FLAC", "OGG", "MP3"]
+)
 @given(kept=st.floats(0.5, 0.97))
 def test_a_cut_off_file_is_named_as_such(tmp_path_factory, container, kept):
     path = tmp_path_factory.mktemp("cut") / "a.wav"
@@ -103,8 +106,9 @@ def test_a_cut_off_file_is_named_as_such(tmp_path_factory, container, kept):
         (b"these are my notes", "not an audio file"),
         (wav()[:20], "not an audio file"),
         (wav(length=1000), "states 1,000 bytes of samples, but 32,000 follow"),
+        (wav() + bytes(5000) + SAMPLES.tobytes(), "but 69,000 follow"),
     ],
-    ids=["empty", "header only", "metadata only", "text", "half a header", "understated"],
+    ids=["empty", "header only", "metadata only", "text", "half a header", "understated", "gap"],
 )
 def test_an_unusable_file_gets_its_reason(tmp_path, content, message):
     (tmp_path / "a.wav").write_bytes(content)
@@ -146,7 +150,7 @@ def test_channels_that_differ_are_never_mixed_unasked(lab):
 
 
 def test_clutter_is_ignored_and_odd_names_are_not(lab):
-    wanted = ["A.WAV", "day 8/é.v1.2.Flac", "x[1].wav"]
+    wanted = ["$1.wav", "A.WAV", "day 8/é.v1.2.Flac", "x[1].wav"]
     lab.record(*wanted, ".hidden/a.wav", "__MACOSX/a.wav", "$RECYCLE.BIN/a.wav")
     for clutter in ["._A.WAV", ".DS_Store", "Thumbs.db", "A.WAV.reapeaks", "notes.txt"]:
         (lab.audio / clutter).write_text("clutter")

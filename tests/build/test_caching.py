@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from featurestore.audio.file import AudioFile
-from featurestore.build import dispatch, survey
+from featurestore.build import dispatch, probing
 from featurestore.errors import FeatureStoreError
 from featurestore.transforms import KINDS
 from tests.lab import Lab, noise, snapshot
@@ -118,7 +118,7 @@ def test_results_are_the_same_with_any_workers_in_threads_or_processes(lab, monk
     for workers, processes_from in [(1, 500), (8, 500), (2, 1)]:
         shutil.rmtree(lab.folder / "store", ignore_errors=True)
         monkeypatch.setattr(dispatch, "PROCESS_FILES", processes_from)
-        monkeypatch.setattr(survey, "PROCESS_FILES", processes_from)
+        monkeypatch.setattr(probing, "PROCESS_FILES", processes_from)
         assert lab.counts(workers=workers) == (4, 0, 0)
         lab.assert_right([*NAMES, "long.wav"])
 

@@ -10,6 +10,7 @@ import subprocess
 import threading
 import time
 from contextlib import suppress
+from unittest.mock import Mock
 
 import numpy as np
 import psutil
@@ -97,6 +98,18 @@ def test_a_full_disk_is_named_and_leaves_nothing_staged(lab, monkeypatch, room):
     assert all("No space left on device" in each.reason for each in failed)
     assert not list((lab.folder / "store/staging").iterdir())
     assert_sound_then_finished(lab, names)
+
+
+def test_a_disk_too_full_for_the_manifest_keeps_the_old_one(lab, monkeypatch):
+    lab.record("a.wav")
+    lab.built()
+    (lab.audio / "a.wav").rename(lab.audio / "b.wav")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
+        with pytest.raises(FeatureStoreError, match="cannot write to .*store: No space left"):
+            lab.build()
+    assert list(lab.store().recordings("pups").recording) == ["a.wav"]
+    assert_sound_then_finished(lab, ["b.wav"])
 
 
 @pytest.fixture

@@ -20,6 +20,16 @@ def test_one_bad_recording_is_named_the_rest_are_built_and_the_exit_code_is_1(la
         lab.store().build()
 
 
+def test_a_stray_file_or_an_absurd_rate_fails_alone_and_leaves_the_store_as_it_was(lab):
+    lab.record("a.wav")
+    lab.built()
+    before = snapshot(lab.folder / "store")
+    (lab.audio / "notes.wav").write_text("not sound")
+    lab.record("slow.wav", rate=50)
+    assert lab.counts() == (0, 1, 2)
+    assert snapshot(lab.folder / "store") == before
+
+
 def test_a_recording_that_goes_bad_is_not_read_from_its_old_entry(lab):
     path = lab.record("a.wav", "b.wav")
     lab.sheet("path,mouse,genotype\na.wav,a,WT\nb.wav,b,WT\n")

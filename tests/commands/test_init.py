@@ -26,8 +26,10 @@ def test_awkward_files_are_dealt_with_and_mentioned(lab):
     lab.record("a.wav", rate=8000)
     lab.record("two.wav", samples=np.stack([noise(1), noise(2)], 1))
     (lab.audio / "x: #1 [old].wav").write_text("not sound")
+    lab.record("t1.wav", rate=8000)
+    lab.record("t[1].wav", samples=np.full(9, np.nan), subtype="FLOAT")
     store, output = init(lab, lab.audio)
-    assert list(store.recordings("recordings").recording) == ["a.wav", "two.wav"]
+    assert list(store.recordings("recordings").recording) == ["a.wav", "t1.wav", "two.wav"]
     for phrase in ("resample to 8,000 Hz", "first channel", "Excluded x: #1 [old].wav"):
         assert phrase in output
 

@@ -1,4 +1,5 @@
 import unicodedata
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -87,6 +88,8 @@ def test_a_workbook_reads_as_it_is_shown(pups):
         (CLEAN.replace("0575", ""), "row 2: a label but no subject"),
         (CLEAN.replace("WT", "WT, maybe"), "row 2: 4 cells under a header of 3"),
         (CLEAN.replace("WT", '"WT'), "row 2: a cell runs on"),
+        (CLEAN.replace("WT", '"WT\n').replace("\n", "\r"), "row 2: a cell runs on"),
+        (CLEAN.replace("day8/", "/old/day8/") + "/x/day8/m01.wav,2,WT\n", "row 4: no audio file"),
         (CLEAN.replace("WT", "#N/A"), "row 2: the label is #N/A"),
         (CLEAN.replace("Shank3 KO", "wt"), "differ only in letter case"),
         (CLEAN.replace("genotype", "genotpye"), 'no column "genotype". Did you mean "genotpye"'),
@@ -134,6 +137,48 @@ def test_only_named_columns_take_a_role_and_every_column_is_kept(lab):
     assert lab.labels(*columns, "audio_duration") == {
         "a.wav": ("a.wav", "", "", "x", "y", "long", 0.5)
     }
+
+
+@pytest.mark.parametrize(
+    ("value", "shown", "expected"),
+    [
+        (7, '"M"000', "M007"),
+        (7, r"\F000", "F007"),
+        (1.1, "0.00", "1.10"),
+        (12345, "00-00", "123-45"),
+    ],
+)
+def test_an_id_keeps_its_number_format(tmp_path, value, shown, expected):
+    book = openpyxl.Workbook()
+    book.active.append(["mouse"])
+    book.active.cell(2, 1, value).number_format = shown
+    book.save(tmp_path / "labels.xlsx")
+    assert read_sheet(tmp_path / "labels.xlsx", ["mouse"]).rows == {2: {"mouse": expected}}
+
+
+def test_a_formula_without_a_result_and_a_broken_workbook_are_named(pups):
+    book, path = openpyxl.Workbook(), pups.folder / "labels.xlsx"
+    for row in [["path", "mouse", "genotype"], ["m01", 1, '=UPPER("wt")']]:
+        book.active.append(row)
+    book.save(path)
+    pups.dataset |= {"metadata": path.name, "columns": COLUMNS}
+    with pytest.raises(FeatureStoreError, match="row 2: the label is #UNCALCULATED"):
+        pups.build()
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(FeatureStoreError, match="does not open as a workbook"):
+        pups.build()
+
+
+def test_a_note_of_several_lines_is_kept(pups):
+    pups.sheet('path,mouse,genotype,note\nm01,1,WT,"quiet\nthen a, b, c, d"\n')
+    assert pups.labels("note")["day8/m01.wav"] == ("quiet\nthen a, b, c, d",)
+
+
+def test_accents_as_macos_stores_them_match_those_typed(lab):
+    lab.record("cafe\u0301/a.wav", "e\u0301te\u0301/b.wav")
+    lab.dataset |= {"exclude": "caf\u00e9/*", "pattern": "\u00e9t\u00e9/{label}"}
+    assert list(lab.labels("label").values()) == [("b",)]
+    assert lab.store().read("pups", "spec", Path("\u00e9t\u00e9/b.wav")).size
 
 
 def test_an_accent_is_the_same_however_it_was_composed(pups):

@@ -63,7 +63,7 @@ def test_open_is_lazy_padded_and_labelled(pups, padded):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(array)), padded)
     assert list(array.sheet_time.values) == ["x", "y", "z"]
     assert list(array.groupby("label").mean().label.values) == ["<b>ASD", "WT"]
-    older = pups.store().open("pups", "spec", where={"age": "P8", "subject": [1, 3]})
+    older = pups.store().open("pups", "spec", where={"age": "P8", "subject": np.array([1, 3])})
     assert list(older.recording.values) == ["c.wav"]
     assert older.sizes["time"] == 39
 
@@ -98,9 +98,10 @@ def test_a_wrong_name_suggests_the_right_one(pups, use, message):
 
 
 @pytest.mark.parametrize("harm", ["missing", "cut", "flipped"])
-def test_every_reader_names_the_recording_of_a_damaged_chunk(lab, harm):
+@pytest.mark.parametrize("name", ["stft/c.0.0", "time/c.0", "frequency/c.0"])
+def test_every_reader_names_the_recording_of_a_damaged_chunk(lab, harm, name):
     store = pups_in(lab).store()
-    chunk = Path(store.path("pups", "spec", "b.wav"), "stft/c.0.0")
+    chunk = Path(store.path("pups", "spec", "b.wav"), name)
     content = bytearray(chunk.read_bytes())
     content[99] ^= 1
     chunk.unlink()

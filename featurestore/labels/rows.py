@@ -1,0 +1,88 @@
+"""Finds each recording's row in a label sheet."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import PurePath
+
+from featurestore.catalog.dataset import Dataset
+from featurestore.errors import listing, suggest
+from featurestore.labels import patterns
+from featurestore.labels.names import Names
+from featurestore.labels.sheet import Sheet, folded
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The ids that a row can mean."""
+
+    present: Collection[str]
+    archived: Collection[str] = ()
+    """In the dataset until now, but their files are gone."""
+    spare: Collection[str] = ()
+    """Cached once, and since dropped or renamed. They serve a row that fits nothing else."""
+    left_out: Collection[str] = ()
+    """Excluded or unreadable files, whose rows are passed over."""
+    unbuilt: Callable[[], Collection[str]] = tuple
+    """More whose rows are passed over, sought only for a row that fits nothing else."""
+
+
+def match_rows(sheet: Sheet, dataset: Dataset, ids: Candidates) -> tuple[dict[str, int], list[int]]:
+    """The number of each recording's row, and those of the subjects that have no recording."""
+    if dataset.columns.file:
+        return _one_row_each(sheet, dataset, _by_file(sheet, dataset, ids)), []
+    pairs = list(_by_subject(sheet, dataset, ids))
+    idle = sheet.rows.keys() - {number for _, number in pairs}
+    return _one_row_each(sheet, dataset, iter(pairs)), sorted(idle)
+
+
+def _by_file(sheet: Sheet, dataset: Dataset, ids: Candidates) -> Iterator[tuple[str, int]]:
+    folder, left_out = PurePath(dataset.audio).name, set(ids.left_out)
+    known = {*ids.present, *ids.archived, *left_out}
+    names, spare = Names(known, folder), Names(ids.spare, folder)
+    unbuilt = cache(lambda: Names(ids.unbuilt(), folder))
+    for number, row in sheet.rows.items():
+        name = row.get(str(dataset.columns.file))
+        if name is None:
+            raise sheet.error(number, f'no file in "{dataset.columns.file}". Fill or delete it.')
+        path = name.replace("\\", "/")
+        fits = [path] if path in known else sorted(names.fitting(name) or spare.fitting(name))
+        if left_out.issuperset(fits) and (
+            fits or dataset.excludes(path) or unbuilt().fitting(name)
+        ):
+            continue
+        if len(fits) > 1:
+            raise sheet.error(number, f'"{name}" fits {listing(fits)}. Give its whole path.')
+        if not fits:
+            hint = suggest(name, ids.present) if ids.present else "Check audio: in the catalog."
+            raise sheet.error(number, f'no audio file "{name}" under {folder}/. {hint}')
+        yield fits[0], number
+
+
+def _by_subject(sheet: Sheet, dataset: Dataset, ids: Candidates) -> Iterator[tuple[str, int]]:
+    numbers: dict[str, list[int]] = {}
+    for number, row in sheet.rows.items():
+        if (subject := row.get(str(dataset.columns.subject))) is None:
+            raise sheet.error(number, f'no subject in "{dataset.columns.subject}". Fill it in.')
+        numbers.setdefault(folded(subject), []).append(number)
+    for recording in (*ids.present, *ids.archived):
+        subject = (patterns.fields(dataset.pattern, recording) or {}).get("subject", "")
+        for number in numbers.get(folded(subject), []):
+            yield recording, number
+
+
+def _one_row_each(
+    sheet: Sheet, dataset: Dataset, pairs: Iterator[tuple[str, int]]
+) -> dict[str, int]:
+    rows: dict[str, int] = {}
+    for recording, number in pairs:
+        first = rows.setdefault(recording, number)
+        for name in sheet.columns if first != number else ():
+            one, other = sheet.rows[first].get(name, ""), sheet.rows[number].get(name, "")
+            if one != other and name != dataset.columns.file:
+                raise sheet.error(
+                    number,
+                    f'{recording} has {name} "{other}" here but "{one}" in row {first}. '
+                    "Correct or delete one of the rows.",
+                )
+    return rows
