@@ -70,7 +70,7 @@ def test_mad_uv_plans_the_papers_rows_and_ends_in_a_submission(tmp_path):
     for seed, name in enumerate([*names, "test/clip-a.wav", "test/clip-b.wav"]):
         path = tmp_path / "mad_uv" / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        samples = pup(1.1, group=("WT", "ASD")[seed % 2], subject=name, seed=seed)
+        samples = pup(1.1 if seed else 3.1, group=("WT", "ASD")[seed % 2], subject=name, seed=seed)
         soundfile.write(path, samples, 300_000, "PCM_16")
     store = built(tmp_path, "mad_uv")
     recordings = store.recordings("mad_uv").set_index("recording")

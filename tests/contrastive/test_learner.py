@@ -161,7 +161,7 @@ def test_the_user_is_told_of_namesakes_and_of_known_validation_subjects(lab):
     [
         ({"features": "spec", "segment": {"length": 0.5}}, "one feature of kind: waveform"),
         ({"segment": {"length": 0.01}}, "from 128 samples to 10 s"),
-        ({"segment": {"length": 30}}, "from 128 samples to 10 s"),
+        ({"segment": {"length": 10.5}}, "from 128 samples to 10 s"),
         ({"training": {"batch_size": 5000}}, "at most 2048 chunks.*Set training.batch_size"),
         (UNLABELLED | {"pretraining": {"epochs": 0}}, "nothing to train"),
         ({"pretraining": {"start_from": "nowhere"}}, "nowhere is not a finished run"),
@@ -172,6 +172,7 @@ def test_the_user_is_told_of_namesakes_and_of_known_validation_subjects(lab):
     ],
 )
 def test_unfit_settings_are_refused(lab, settings, message):
+    speak(lab / "kids/train/TD/long.wav", "TD", seed=40, seconds=11)
     with pytest.raises(FeatureStoreError, match=message):
         run(lab, "refused", **settings)
 
