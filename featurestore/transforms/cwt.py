@@ -78,13 +78,13 @@ class Cwt(Spectral):
         return Scalogram(features[0], rate, workers)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _axes(feature: Cwt, rate: float) -> Axes:
     step = feature.hop(rate) / rate
     rows = np.linspace(feature.fmin, feature.top(rate), feature.bins, endpoint=False)
     if (feature.sigma / step / rows).sum() > ALL_WAVELETS:
         raise FeatureStoreError(
             f"{feature.bins} rows from {feature.fmin:g} to {feature.top(rate):.10g} Hz have too "
-            "many long wavelets to hold in memory. Use a higher fmin, or a lower rate, sigma or bins."
+            "many long wavelets to hold in memory. Raise fmin, or lower rate, sigma or bins."
         )
     return Axes(step / 2, step, FREQUENCY, tuple(rows.tolist()), "Hz")

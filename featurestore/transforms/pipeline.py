@@ -38,8 +38,9 @@ def stream(
         workers = Workers(device, threads, pool)
         branches = [_Branch(wanted, audio_rate, rate, workers) for rate, wanted in by_rate.items()]
         for block in blocks:
+            samples = np.ascontiguousarray(block, np.float32)
             for branch in branches:
-                yield from branch.push(np.ascontiguousarray(block, np.float32))
+                yield from branch.push(samples)
         for branch in branches:
             yield from branch.finish()
 
@@ -53,9 +54,12 @@ class _Branch:
         groups: dict[Hashable, list[Feature]] = defaultdict(list)
         for feature in wanted:
             groups[feature.kind, feature.sharing(rate)].append(feature)
-        self._groups = [(g, g[0].transform(g, rate, workers)) for g in groups.values()]
+        self._groups = [
+            (group[0], group[0].transform(group, rate, workers), [wanted[each] for each in group])
+            for group in groups.values()
+        ]
         self._resampler = Resampler(audio_rate, rate) if rate != audio_rate else None
-        self._wanted, self._rate, self._samples = wanted, rate, 0
+        self._rate, self._samples = rate, 0
 
     def push(self, block: np.ndarray) -> Frames:
         return self._feed(self._resampler.push(block) if self._resampler else block)
@@ -63,17 +67,18 @@ class _Branch:
     def finish(self) -> Frames:
         if self._resampler:
             yield from self._feed(self._resampler.finish())
-        for group, transform in self._groups:
-            frames = group[0].frames_at(self._samples, self._rate)
-            yield from self._indexed(group, transform.finish(frames))
+        for feature, transform, places in self._groups:
+            frames = feature.frames_at(self._samples, self._rate)
+            yield from _placed(transform.finish(frames), places)
 
     def _feed(self, samples: np.ndarray) -> Frames:
         self._samples += len(samples)
-        for group, transform in self._groups:
-            yield from self._indexed(group, transform.push(samples))
+        for _, transform, places in self._groups:
+            yield from _placed(transform.push(samples), places)
 
-    def _indexed(self, group: list[Feature], batches: Iterator[Batch]) -> Frames:
-        for batch in batches:
-            for feature, values in zip(group, batch, strict=True):
-                for index in self._wanted[feature]:
-                    yield index, values
+
+def _placed(batches: Iterator[Batch], places: list[list[int]]) -> Frames:
+    for batch in batches:
+        for values, indices in zip(batch, places, strict=True):
+            for index in indices:
+                yield index, values

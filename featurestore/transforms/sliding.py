@@ -32,11 +32,12 @@ class Transform(Protocol):
 
 
 def padded(values: np.ndarray, length: int) -> np.ndarray:
-    """The values, followed by zeros if they are fewer than `length`."""
+    """One-dimensional values, followed by zeros if they are fewer than `length`."""
     if len(values) >= length:
         return values
-    longer = np.zeros_like(values, shape=(length, *values.shape[1:]))
+    longer = np.empty_like(values, shape=(length,))
     longer[: len(values)] = values
+    longer[len(values) :] = 0
     return longer
 
 

@@ -19,7 +19,7 @@ def spectrogram(features: tuple[Stft, ...], rate: float, workers: Workers) -> Sl
     return _planned(features, rate)(workers)
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=256)
 def _planned(features: tuple[Stft, ...], rate: float) -> Callable[[Workers], Sliding]:
     size, hop = features[0].framing(rate)
     plan = plan_real_fft(size)

@@ -78,7 +78,7 @@ class Stft(Spectral):
         return np.linspace(self.fmin, self.top(rate), self.bins + 1)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=1024)
 def _axes(feature: Stft, rate: float) -> Axes:
     feature.band_starts(rate)
     size, hop = feature.framing(rate)

@@ -43,7 +43,7 @@ class Layout:
     """Gains past Nyquist are zero, but the spectrum is read this far."""
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=128)
 def lay_out(tier: Tier, block: int, xp: ModuleType) -> Layout:
     """`xp` is NumPy or CuPy, and says where the arrays live."""
     wavelet, samples = tier.wavelet, block * tier.hop

@@ -56,7 +56,7 @@ class _Plan:
     weights: np.ndarray
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def _plan(feature: Cwt, rate: float, xp: Any) -> _Plan:
     wavelet = Wavelet(feature.sigma, feature.hop(rate), feature.smooth, feature.power)
     grid = choose_grid(wavelet, np.array(feature.axes_at(rate).ticks) * wavelet.hop / rate)

@@ -6,7 +6,6 @@ from typing import Any
 
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from featurestore.transforms.simd.lanes import (
     FUSED,
@@ -15,6 +14,7 @@ from featurestore.transforms.simd.lanes import (
     VECTOR,
     address,
     broadcast,
+    intrinsic,
     read,
     write,
 )

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import extending, njit, types
 from numba.core.cgutils import get_or_insert_function
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 8
 POINT = 2 * LANES
@@ -24,8 +24,10 @@ VECTOR = ir.VectorType(ir.FloatType(), LANES)
 FUSED = ("contract",)
 MOST_KEPT = 2**24
 
-kernel = njit(nogil=True, cache=True, error_model="numpy")
-helper = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# Untyped, since Numba's annotations describe code generators and not the calls that they serve.
+intrinsic: Any = extending.intrinsic
+kernel: Any = njit(nogil=True, cache=True, error_model="numpy")
+helper: Any = extending.register_jitable(error_model="numpy")
 
 _kept = threading.local()
 
@@ -109,15 +111,19 @@ for _name in ("add", "sub", "mul"):
 @intrinsic
 def filled(_typing: Any, number: Any) -> Any:
     """One number in every lane."""
-    return lanes(number), lambda context, builder, _, args: _vector(context, builder, *args, number)
+    return lanes(number), lambda context, builder, _, args: _vector(
+        context, builder, args[0], number
+    )
 
 
 @intrinsic
 def lane(_typing: Any, vector: Any, index: Any) -> Any:
     """The value in one lane."""
-    return types.float32(lanes, types.intp), lambda _c, builder, _, args: builder.extract_element(
-        *args
-    )
+
+    def generate(_context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.extract_element(*args)
+
+    return types.float32(lanes, types.intp), generate
 
 
 @intrinsic

@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
+from numba.extending import register_jitable
 
 from featurestore.transforms.simd.fft import fft, interleaved, plan_fft, point, set_point
 from featurestore.transforms.simd.lanes import (
@@ -45,7 +45,7 @@ class RealFft(NamedTuple):
         return scratch("work", size), scratch("spectra", max(size, bins * POINT))
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=256)
 def plan_real_fft(size: int) -> RealFft:
     points, needed = (size, size // 2 + 1) if size % 2 else (size // 2, size // 2)
     unfolding = interleaved(np.exp(-2j * np.pi * np.arange(size // 4 + 1) / size) / 2j)
@@ -155,7 +155,7 @@ def _gather(samples: np.ndarray, hop: int, size: int, window: np.ndarray, work: 
             store(work, j * POINT + LANES, filled(0))
 
 
-@njit(fastmath={"reassoc"}, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+@register_jitable(fastmath={"reassoc"})
 def _total(samples: np.ndarray, first: int, count: int) -> float:
     result = 0.0
     for i in range(np.uint64(first), np.uint64(first + count)):
