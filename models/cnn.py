@@ -23,6 +23,7 @@ from models.training.machine import reusing_memory, seeded, segments_a_pass, tor
 from models.training.schedules import recipe_for
 
 WEIGHTS = "weights.safetensors"
+LABEL_SMOOTHING = 0.1
 FEWEST_FOR_BATCH_NORM = 4
 VALUES_A_BATCH = {"cpu": 1 << 18, "cuda": 1 << 23}
 
@@ -34,6 +35,7 @@ class CnnLearner(Learner):
         super().__init__(problem, torch_device(device))
         self.paper = problem.experiment.preset == "paper"
         self.shapes = list(problem.shapes.values())
+        self.values = sum(times * width for times, width in self.shapes)
         self.checkpoints: dict[str, Weights] = {}
         self.members: list[nn.Module] = []
         build = resolve_name(NETWORKS[problem.experiment.model])
@@ -44,11 +46,15 @@ class CnnLearner(Learner):
     def trainer(self, train: Segments) -> Trainer:
         """This network's training on these segments, as yet without validation."""
         experiment = self.problem.experiment
-        recipe = recipe_for(len(train), experiment.training, self.paper)
+        rate = getattr(self.network, "learning_rate", None)
+        recipe = recipe_for(len(train), self.values, experiment.training, self.paper, rate)
+        smoothing = 0.0 if self.paper else LABEL_SMOOTHING
 
         def loss(network: nn.Module, batch: Batch) -> Tensor:
             inputs = map(altered, batch.inputs) if recipe.augment else batch.inputs
-            return functional.cross_entropy(network(*inputs), batch.labels)
+            return functional.cross_entropy(
+                network(*inputs), batch.labels, label_smoothing=smoothing
+            )
 
         feed = Feed(train, train.labels, self.device)
         return Trainer(self.network, loss, feed, recipe, experiment.seed, pass_size=self._pass_size)
@@ -120,5 +126,4 @@ class CnnLearner(Learner):
 
     @property
     def _scored_at_once(self) -> int:
-        values = sum(times * width for times, width in self.shapes)
-        return max(1, VALUES_A_BATCH[self.device] // values)
+        return max(1, VALUES_A_BATCH[self.device] // self.values)

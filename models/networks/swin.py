@@ -38,6 +38,8 @@ class Swin(nn.Module):
             drop_path_rate=0.0,
         )
         self.model = SwinModel(config, add_pooling_layer=False)
+        # Swin starts this bias at zero, and layer norm then makes silence as loud as a call.
+        self.model.embeddings.patch_embeddings.projection.reset_parameters()
         self.times, self.bands = (
             -(-size // (2 * step)) for size, step in zip(shape, patch, strict=True)
         )
@@ -51,8 +53,13 @@ class Swin(nn.Module):
         )
 
 
+class SwinConv(nn.Sequential):
+    learning_rate = 1e-3
+    """At the rate that suits convolutions, a transformer often learns nothing."""
+
+
 def swin_conv(shapes: Sequence[Shape], classes: int, paper: bool) -> nn.Module:
     swin = Swin(one_feature(shapes))
     block = paper_block(2 * WIDTH, CHANNELS, 3) if paper else Block(2 * WIDTH, CHANNELS, 3, (1, 1))
     pool = pooling(CHANNELS, swin.bands, paper)
-    return nn.Sequential(swin, block, pool, Dense(pool.size, classes, extra=False, paper=paper))
+    return SwinConv(swin, block, pool, Dense(pool.size, classes, extra=False, paper=paper))

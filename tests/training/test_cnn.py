@@ -45,6 +45,7 @@ class Course:
         segments = store.segments("pups", features, length=1)
         sides = segments.table["split"].to_numpy()
         train, valid, self.test = (segments.take(sides == s) for s in ("train", "valid", "test"))
+        settings = {"training": {"epochs": 10}} | settings
         experiment = Experiment(
             dataset="pups", features=features, segment={"length": 1}, **settings
         )

@@ -143,10 +143,19 @@ def test_the_rate_rises_to_its_peak_and_falls_to_nothing():
 
 
 def test_the_preset_trains_as_the_paper_did_under_what_is_given():
-    recipe = recipe_for(969, Training(), paper=True)
+    recipe = recipe_for(969, 299_500, Training(), paper=True)
     assert (recipe.epochs, recipe.batch_size, recipe.weight_decay) == (4000, 48, 1e-6)
     assert recipe.rate(0) == recipe.rate(1) == 2e-5
-    assert recipe_for(969, Training(epochs=7), paper=True) == replace(recipe, epochs=7)
+    assert recipe_for(969, 299_500, Training(epochs=7), paper=True) == replace(recipe, epochs=7)
+
+
+@pytest.mark.parametrize(
+    ("segments", "values", "epochs", "batch_size"),
+    [(1500, 5200, 40, 32), (969, 299_500, 16, 32), (12, 600_000, 75, 8), (320_000, 5200, 2, 32)],
+)
+def test_the_default_schedule_suits_the_amount_of_data(segments, values, epochs, batch_size):
+    recipe = recipe_for(segments, values, Training(), paper=False)
+    assert (recipe.epochs, recipe.batch_size) == (epochs, batch_size)
 
 
 def test_a_device_that_is_not_there_is_refused(monkeypatch):
