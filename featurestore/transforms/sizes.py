@@ -16,6 +16,6 @@ def radices(size: int) -> list[int] | None:
     return passes if size == 1 else None
 
 
-def quick_size(least: float) -> int:
-    """The next of six lengths in each octave, whose passes are the cheapest ones."""
-    return min(odd << (-(-ceil(least) // odd) - 1).bit_length() for odd in (1, 3, 5, 9, 15, 27))
+def quick_size(least: float, odd_parts: tuple[int, ...] = (1, 3, 5, 9, 15, 27)) -> int:
+    """The next length that is a power of two times one of a few odd numbers."""
+    return min(odd << (-(-ceil(least) // odd) - 1).bit_length() for odd in odd_parts)

@@ -55,7 +55,7 @@ class Spectral(Feature):
     def to_scale(self, levels: np.ndarray) -> np.ndarray:
         """Linear levels on the stored scale. Takes CuPy arrays too."""
         if self.scale == "linear":
-            return levels.copy()
+            return levels
         if self.scale == "db":
             return np.log(np.maximum(levels, DB_FLOOR)) * (20 / self.power / LN_10)
         # NumPy vectorises log but not log1p, so add back what rounding takes from 1 + x.

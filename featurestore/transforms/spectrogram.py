@@ -4,7 +4,9 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
+from featurestore.transforms.rounding import doubtful_frames
 from featurestore.transforms.simd.lanes import LANES, filled, kernel, lane, load
 from featurestore.transforms.simd.spectra import RealFft, plan_real_fft, readable, spectra
 from featurestore.transforms.sliding import Batch, Sliding, Workers, padded
@@ -26,20 +28,26 @@ def _planned(features: tuple[Stft, ...], rate: float) -> Callable[[Workers], Sli
     taper = _tukey(size)
     taper *= FULL_SCALE / np.sqrt(rate * (taper**2).sum())
     window = padded(taper.astype(np.float32), size + LANES)
-    bands = np.concatenate([_bands(feature, rate) for feature in features])
+    starts = [feature.band_starts(rate) for feature in features]
+    bands = np.concatenate([_bands(*pair) for pair in zip(features, starts, strict=True)])
     ends = np.cumsum([feature.bins for feature in features]).tolist()
+    widths = [float(np.diff(first).mean()) for first in starts]
+    job = LANES * max(1, JOB_SAMPLES // LANES // size)
 
     def compute(samples: np.ndarray, frames: int) -> Batch:
-        levels = np.empty((frames, len(bands)), np.float32)
+        joined = np.empty((frames, len(bands)), np.float32)
         samples = readable(samples, (frames + -frames % LANES - 1) * hop + size)
-        _levels(samples, hop, window, plan, *plan.memory(), bands, levels)
-        return [
-            feature.to_scale(levels[:, end - feature.bins : end])
-            for feature, end in zip(features, ends, strict=True)
-        ]
+        _levels(samples, hop, window, plan, *plan.memory(), bands, joined)
+        batch = []
+        for feature, first, end, width in zip(features, starts, ends, widths, strict=True):
+            levels = np.ascontiguousarray(joined[:, end - feature.bins : end])
+            if (again := doubtful_frames(levels, feature.power, width, job)) is not None:
+                stretches = sliding_window_view(samples, size)[again * hop]
+                levels[again] = _precise(stretches, taper, first, feature.power)
+            batch.append(feature.to_scale(levels))
+        return batch
 
-    batch = LANES * max(1, JOB_SAMPLES // LANES // max(size, 8 * len(bands)))
-    return partial(Sliding, compute, hop=hop, span=size + LANES, batch=batch)
+    return partial(Sliding, compute, hop=hop, span=size + LANES, batch=job)
 
 
 def _tukey(size: int) -> np.ndarray:
@@ -48,9 +56,15 @@ def _tukey(size: int) -> np.ndarray:
     return np.sin(np.pi / 2 * np.minimum(8 * from_edge, 1)) ** 2
 
 
-def _bands(feature: Stft, rate: float) -> np.ndarray:
-    starts = feature.band_starts(rate)
+def _bands(feature: Stft, starts: np.ndarray) -> np.ndarray:
     return np.column_stack([starts[:-1], starts[1:], np.full(feature.bins, feature.power)])
+
+
+def _precise(frames: np.ndarray, taper: np.ndarray, starts: np.ndarray, power: int) -> np.ndarray:
+    """The levels of a few frames, in float64."""
+    centred = frames - frames.mean(axis=1, keepdims=True, dtype=float)
+    spectrum = abs(np.fft.rfft(centred * taper)[:, : starts[-1]]) ** power
+    return np.add.reduceat(spectrum, starts[:-1], axis=1) / np.diff(starts)
 
 
 @kernel

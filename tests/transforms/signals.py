@@ -17,7 +17,7 @@ ULTRASOUND = (
 
 def voice(real_data, index):
     files = sorted(path for path in (real_data / "voices").rglob("*.*") if path.suffix != ".csv")
-    return soundfile.read(files[index % len(files)])
+    return soundfile.read(files[index])
 
 
 def loudest(samples, length):

@@ -28,9 +28,10 @@ def test_ultrasound_agrees(real_data, clip, window, bins):
     assert_agrees(*soundfile.read(real_data / clip), window=window, bins=bins)
 
 
-@pytest.mark.parametrize("index", range(0, 576, 72))
+@pytest.mark.parametrize("index", [*range(0, 576, 96), 303, 573])
 def test_voices_agree(real_data, index):
     assert_agrees(*voice(real_data, index), window=0.03, bins=80)
+    assert_agrees(*voice(real_data, index), window=0.02, bins=160, power=2)
     assert_agrees(*voice(real_data, index), window=1)
 
 

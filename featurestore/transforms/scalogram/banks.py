@@ -15,6 +15,8 @@ SLOW_DENSITY, SLOW_WIDTH = 8, 0.02
 """Envelope samples a frame. An envelope that takes many frames to change needs fewer."""
 GENEROUS_WIDTHS, GENEROUS_DENSITY = 16, 80
 """With few samples a frame, the beat of two steady tones often aliases to a steady error."""
+NO_FIVES = 1, 3, 9, 27
+"""Keeps envelope rates off round numbers, where the beats of test tones would meet them."""
 
 
 @dataclass(frozen=True)
@@ -77,5 +79,5 @@ def _density(tier: Tier, centre: np.ndarray) -> int:
     low, high = wavelet.band(centre)
     least = SLOW_DENSITY if wavelet.width(centre) < SLOW_WIDTH else LEAST_DENSITY
     generous = min(GENEROUS_WIDTHS * wavelet.width(centre), GENEROUS_DENSITY)
-    density = 2 * quick_size(max(high - low, generous, least) / 2)
+    density = 2 * quick_size(max(high - low, generous, least) / 2, NO_FIVES)
     return wavelet.hop if density >= wavelet.hop and radices(wavelet.hop) is not None else density

@@ -1,0 +1,48 @@
+"""Finds the frames of a spectrogram in which float32 rounding would show.
+
+An FFT's rounding is spread evenly over frequency, in proportion to the whole frame's level. It
+shows only in bands far under that level, as in loud speech that was low-pass filtered.
+"""
+
+import numpy as np
+from numba import njit
+
+SAFE_DEPTH = 500
+"""A bin this many times under its frame's level is rounded by about 0.0005 dB."""
+FLOOR = 10 ** (-90 / 20)
+FEW_BANDS = 0.005
+MOST_FRAMES, SYNTHETIC = 0.25, 0.9
+"""Shares of a full job. They bound the cost for noiseless signals, which doubt every frame."""
+
+
+def doubtful_frames(
+    levels: np.ndarray, power: int, band_bins: float, job: int
+) -> np.ndarray | None:
+    """The frames most worth computing again in float64, if any. A full job has `job` frames."""
+    counts = np.zeros(len(levels), np.int64)
+    depth = SAFE_DEPTH * band_bins**0.5
+    if _count_deep(levels, levels.max(), power, depth, counts) <= FEW_BANDS * levels.size:
+        return None
+    if (doubtful := np.count_nonzero(counts)) > SYNTHETIC * job:
+        return None
+    return np.argsort(-counts, kind="stable")[: min(doubtful, int(MOST_FRAMES * job))]
+
+
+@njit(nogil=True, cache=True, fastmath={"reassoc"})
+def _count_deep(
+    levels: np.ndarray, peak: float, power: int, depth: float, counts: np.ndarray
+) -> int:
+    frames, bands = levels.shape
+    total, floor = 0, FLOOR * peak ** (1 / power)
+    for frame in range(frames):
+        energy = np.float32(0)
+        for band in range(bands):
+            energy += levels[frame, band] ** 2 if power == 1 else levels[frame, band]
+        deep = np.float32(max(np.sqrt(energy / bands) / depth - floor, 0) ** power)
+        if deep:
+            count = 0
+            for band in range(bands):
+                count += levels[frame, band] < deep
+            counts[frame] = count
+            total += count
+    return total
