@@ -18,10 +18,10 @@ def audited(cohort: Cohort) -> list[Finding]:
         return cohort.findings(Path(folder))
 
 
-def false_alarms(cohorts: int, rate: int) -> None:
+def false_alarms(cohorts: int, first_seed: int, rate: int) -> None:
     tried: Counter[str] = Counter()
     flagged: Counter[str] = Counter()
-    for seed in range(cohorts):
+    for seed in range(first_seed, first_seed + cohorts):
         difference = list(DIFFERENCES)[seed % len(DIFFERENCES)]
         findings = audited(Cohort.clean(seed, difference, rate=rate))
         alarms = [finding for finding in findings if finding.kind != "quality"]
@@ -36,7 +36,7 @@ def false_alarms(cohorts: int, rate: int) -> None:
 
 def detections(repeats: int, rate: int, only: str) -> None:
     for name, (kind, check, plant) in FAULTS.items():
-        if only in name:
+        if repeats and only in name:
             found = 0
             for seed in range(repeats):
                 cohort = Cohort.clean(seed, rate=rate)
@@ -59,6 +59,7 @@ def speed() -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clean", type=int, default=100, help="clean cohorts")
+    parser.add_argument("--seed", type=int, default=0, help="of the first clean cohort")
     parser.add_argument("--repeats", type=int, default=10, help="cohorts for each fault")
     parser.add_argument("--only", default="", help="plant only faults with this in their name")
     parser.add_argument("--rate", type=int, default=16000, help="sample rate in Hz")
@@ -67,5 +68,5 @@ if __name__ == "__main__":
     if given.speed:
         speed()
     else:
-        false_alarms(given.clean, given.rate)
+        false_alarms(given.clean, given.seed, given.rate)
         detections(given.repeats, given.rate, given.only)

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-PERMUTATIONS = 1999
+PERMUTATIONS = 3999
+_ROUNDING = 1e-4  # Permutations that tie with the truth must count, however they round.
 _PENALTY = 0.3  # times the mean squared distance of a case from the centre
 
 
@@ -32,18 +33,20 @@ def judge(
     shares = np.bincount(labels) / len(labels)
     codes = (np.eye(len(shares)) - shares).astype(np.float32)
     targets = codes[_shuffles(labels, subjects).T]  # [case, permutation, class]
-    best_by_chance, uars, fits = np.full(PERMUTATIONS, -np.inf), [], []
+    best_by_chance, uars, rarities = np.full(PERMUTATIONS, -np.inf), [], []
     for values in measures:
         flat = _unseen(values, subjects) @ targets.reshape(len(labels), -1)
         answers = flat.reshape(targets.shape)
         length = np.sqrt(np.einsum("ipc,ipc->p", answers, answers))
         fit = np.einsum("ipc,ipc->p", answers, targets) / np.maximum(length, 1e-12)
-        best_by_chance = np.maximum(best_by_chance, fit[1:])
+        # Measures compete by how rare a fit is for each, since one with many values fits well by
+        # chance more often. The fit itself only breaks ties.
+        rarity = np.searchsorted(np.sort(fit), fit - _ROUNDING) + fit / len(labels) / 2
+        best_by_chance = np.maximum(best_by_chance, rarity[1:])
         right = (answers[:, 0] / shares).argmax(axis=1) == labels
         uars.append(float(np.mean(np.bincount(labels, right) / np.bincount(labels))))
-        fits.append(fit[0])
-    # Permutations that tie with the truth must count, whatever their rounding.
-    beaten = [np.count_nonzero(best_by_chance >= fit - 1e-4) for fit in fits]
+        rarities.append(rarity[0])
+    beaten = [np.count_nonzero(best_by_chance >= rarity - _ROUNDING) for rarity in rarities]
     return [Verdict(u, (1 + n) / (1 + PERMUTATIONS)) for u, n in zip(uars, beaten, strict=True)]
 
 

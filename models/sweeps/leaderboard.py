@@ -57,9 +57,8 @@ class Leaderboard:
         if len(leaders) == 1:
             return f"The winner is clearly ahead of every other setting, on {subjects}."
         return (
-            f"The leaders cannot be told apart on {subjects}: ranks"
-            f" {listing((standing.rank for standing in leaders), 12)} are within chance of the"
-            " first. Any of them is a fair choice."
+            f"The leaders cannot be told apart on {subjects}. Any of ranks"
+            f" {listing((standing.rank for standing in leaders), 12)} is a fair choice."
         )
 
     @property

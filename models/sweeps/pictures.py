@@ -100,8 +100,10 @@ def _against(
         own = [(x, p.standing) for x, p in zip(spread, points, strict=True) if p.series == name]
         for x, standing in own:
             score = standing.valid["segment"]
-            panel.vlines(x, *(score.interval or (score.value,) * 2), color=colour, linewidth=1)
-            panel.annotate(str(standing.rank), (x, score.value), (4, 3), textcoords="offset points")
+            low, high = score.interval or (score.value, score.value)
+            panel.vlines(x, low, high, color=colour, linewidth=1)
+            rank = str(standing.rank)
+            panel.annotate(rank, (x, high), (0, 5), textcoords="offset points", ha="center")
         heights = [standing.valid["segment"].value for _, standing in own]
         panel.plot([x for x, _ in own], heights, marker, color=colour, linestyle="", label=name)
     panel.axhline(chance, color="0.5", linestyle=":", linewidth=1, label="chance")

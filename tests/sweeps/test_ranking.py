@@ -52,7 +52,7 @@ def test_validation_decides_and_only_the_winner_is_tested(made):
 def test_close_leaders_cannot_be_told_apart(made):
     result = board([made("a", right(36)), made("b", right(35)), made("c", right(20))])
     assert [standing.leading for standing in result.standings] == [True, True, False]
-    assert "cannot be told apart on 40 validation subjects: ranks 1, 2" in result.verdict
+    assert "cannot be told apart on 40 validation subjects. Any of ranks 1, 2 is" in result.verdict
     assert "no test score" in result.closing()[1]
 
 
