@@ -20,7 +20,8 @@ def doubtful_frames(
 ) -> np.ndarray | None:
     """The frames most worth computing again in float64, if any. A full job has `job` frames."""
     counts = np.zeros(len(levels), np.int64)
-    depth = SAFE_DEPTH * band_bins**0.5
+    # Averaging hides less than it would of noise, as neighbouring bins' errors are alike.
+    depth = SAFE_DEPTH * band_bins**0.25
     if _count_deep(levels, levels.max(), power, depth, counts) <= FEW_BANDS * levels.size:
         return None
     if (doubtful := np.count_nonzero(counts)) > SYNTHETIC * job:
