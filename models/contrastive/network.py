@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from models.contrastive.views import FrequencyTokens, Standardise, TimeTokens, levelled
+from models.contrastive.views import FrequencyTokens, TimeTokens, levelled
+from models.networks.norms import batch_norm
 
 WIDTH, LAYERS, HEADS = 64, 2, 2
 EMBEDDING = 128
@@ -33,7 +34,7 @@ class Encoder(nn.Module):
         self.transformer = nn.Sequential(*layers, nn.LayerNorm(WIDTH))
         self.projector = nn.Sequential(
             nn.Linear(2 * WIDTH, EMBEDDING),
-            Standardise(EMBEDDING),
+            batch_norm(EMBEDDING, nn.BatchNorm1d),
             nn.ReLU(),
             nn.Linear(EMBEDDING, EMBEDDING),
         )

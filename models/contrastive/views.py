@@ -4,10 +4,14 @@ Both ignore the recording's level, and neither lets one chunk affect another.
 """
 
 import math
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from models.networks.norms import batch_norm
 
 FRAME_SECONDS = 0.04
 FRAME_BANDS = 80
@@ -20,15 +24,7 @@ MOST_BINS = 4096
 FLOOR = 1e-6
 """Band power under this share of the chunk's mean counts as silence."""
 TINY = 1e-20
-
-
-class Standardise(nn.BatchNorm1d):
-    """Batch normalisation whose stored statistics are right after the first batch already."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        if self.training:
-            self.momentum = max(0.1, 1 / (int(self.get_buffer("num_batches_tracked")) + 1))
-        return super().forward(input)
+WITHOUT_WEIGHTS: Any = partial(nn.BatchNorm1d, affine=False)
 
 
 class TimeTokens(nn.Module):
@@ -47,7 +43,7 @@ class TimeTokens(nn.Module):
         self.register_buffer("window", torch.hann_window(self.size), persistent=False)
         self.register_buffer("bands", _mel_bands(hertz, FRAME_BANDS), persistent=False)
         self.register_buffer("lags", _pitch_lags(hertz), persistent=False)
-        self.standardise = Standardise(self.width, affine=False)
+        self.standardise = batch_norm(self.width, WITHOUT_WEIGHTS)
 
     def forward(self, waves: Tensor) -> Tensor:
         """[chunk, sample] to [chunk, token, width]."""
@@ -75,7 +71,7 @@ class FrequencyTokens(nn.Module):
         self.register_buffer(
             "bands", _mel_bands(self._merge(hertz[None])[0], SPECTRUM_BANDS), persistent=False
         )
-        self.standardise = Standardise(SPECTRUM_BANDS, affine=False)
+        self.standardise = batch_norm(SPECTRUM_BANDS, WITHOUT_WEIGHTS)
 
     def magnitudes(self, waves: Tensor) -> Tensor:
         """The frequency view: [chunk, sample] to [chunk, bin]."""

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from models.contrastive.augment import augment_frequency, augment_time, change_speed
 from models.contrastive.network import EMBEDDING, Tfc
-from models.contrastive.views import LAGS, FrequencyTokens, Standardise, TimeTokens
+from models.contrastive.views import LAGS, FrequencyTokens, TimeTokens
 
 
 @pytest.fixture(autouse=True)
@@ -48,11 +48,6 @@ def test_any_chunk_gives_two_unit_embeddings(samples, rate, level):
     samples = min(samples, 10 * rate)
     embeddings = Tfc(samples, rate, 2).encoders(level * torch.randn(2, samples, 1))
     torch.testing.assert_close(embeddings.view(4, EMBEDDING).norm(dim=1), torch.ones(4))
-
-
-def test_one_batch_is_enough_for_stored_statistics():
-    layer, values = Standardise(3), 50 + 7 * torch.randn(2000, 3)
-    torch.testing.assert_close(layer(values), layer.eval()(values), atol=2e-3, rtol=0)
 
 
 def test_time_tokens_peak_at_the_pitch():
