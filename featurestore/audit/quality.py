@@ -131,7 +131,7 @@ def _outliers(audio: Sequence["AudioInfo"], surveys: Sequence[Survey]) -> Flagge
             (peaks, 12, lambda off: f"peak {off:+.0f} dB from the usual"),
             (floor.to_numpy(), 10, lambda off: f"background {off:+.0f} dB from the usual"),
         ]
-    flagged = {}
+    flagged: dict[int, str] = {}
     for values, least, worded in measures:
         off = pd.Series(values) - pd.Series(values).median()
         limit = max(least, UNUSUAL * 1.4826 * off.abs().median())

@@ -54,8 +54,8 @@ def draw_spectra(panel: Panel, view: "DatasetView", feature: str, by: str = "lab
         lines += panel.plot(frequencies, mean, linewidth=1.2)
         names.append(printable(f"{group} ({counted(len(levels), 'subject')})"))
         if len(levels) > 2 and len(groups) <= 4:
-            shade = {"color": lines[-1].get_color(), "alpha": 0.2, "linewidth": 0}
-            panel.fill_between(frequencies, mean - reach, mean + reach, **shade)
+            colour = lines[-1].get_color()
+            panel.fill_between(frequencies, mean - reach, mean + reach, fc=colour, alpha=0.2)
     if lines:
         panel.legend(lines, names, title=printable(title), loc="upper left", bbox_to_anchor=(1, 1))
     in_db = view.feature(feature).settings.model_copy(update={"scale": "db"})

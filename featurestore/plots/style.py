@@ -8,6 +8,7 @@ from warnings import catch_warnings
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 """Okabe and Ito's palette, which colour-blind readers can tell apart."""
@@ -15,7 +16,7 @@ DASHES = ("-", "--", "-.", ":")
 
 _STYLE: Any = {
     # Seven colours and four dashes repeat only after 28 lines.
-    "axes.prop_cycle": mpl.cycler(color=COLOURS * len(DASHES), linestyle=DASHES * len(COLOURS)),
+    "axes.prop_cycle": cycler(color=COLOURS * len(DASHES), linestyle=DASHES * len(COLOURS)),
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 10,

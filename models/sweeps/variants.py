@@ -95,7 +95,7 @@ def _members(changes: Changes, catalog: Catalog) -> Iterator[Changes]:
 
 
 def _dotted(nested: dict[str, Any]) -> Changes:
-    flat = {}
+    flat: Changes = {}
     for key, value in nested.items():
         if isinstance(value, dict):
             flat |= {f"{key}.{inner}": each for inner, each in _dotted(value).items()}
