@@ -83,9 +83,17 @@ def test_noiseless_signals_agree(samples, power, device):
     assert_agrees(samples, 44_100, device, noiseless=True, fmin=50, bins=300, power=power)
 
 
-def test_steady_tones_far_above_their_noise_agree(device):
-    samples = tones(9000, 0.13, 0.37) + noise(9000, 0.003)
-    assert_agrees(samples, 44_100, device, fmin=50)
+@pytest.mark.parametrize(
+    ("rate", "frequencies", "level"),
+    [
+        (44_100, [5733, 16_317], 3e-3),
+        (16_000, [5000, 7000], 1e-4),
+        (44_100, [6000, 10_000, 21_000], 1e-4),
+    ],
+)
+def test_steady_tones_far_above_their_noise_agree(rate, frequencies, level, device):
+    samples = tones(5000, *np.divide(frequencies, rate)) + noise(5000, level)
+    assert_agrees(samples, rate, device, fmin=50)
 
 
 def test_silence_is_exactly_zero(device):
