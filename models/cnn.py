@@ -41,7 +41,7 @@ class CnnLearner(Learner):
         build = resolve_name(NETWORKS[problem.experiment.model])
         with seeded("cpu", problem.experiment.seed):
             self.network: nn.Module = build(self.shapes, len(problem.classes), self.paper)
-        self.network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network.to(self.device, memory_format=torch.channels_last)
 
     def trainer(self, train: Segments) -> Trainer:
         """This network's training on these segments, as yet without validation."""
@@ -97,6 +97,7 @@ class CnnLearner(Learner):
                 logits = member(*inputs)[0]
                 (logits[chosen] - logits.mean()).backward()
             for found, values in zip(maps.values(), inputs, strict=True):
+                assert values.grad is not None
                 above_floor = values.detach() - values.detach().min()
                 found[place] = (above_floor * values.grad).abs().cpu()[0]
         return maps

@@ -49,8 +49,9 @@ class Trainer:
 
         The network is left in evaluation mode with the best weights: the last, without `validate`.
         """
-        resumes = state is not None and state.exists()
-        outcome = Outcome.restore(state, self.network, self.optimiser) if resumes else Outcome()
+        outcome = Outcome()
+        if state and state.exists():
+            outcome = Outcome.restore(state, self.network, self.optimiser)
         saved = -math.inf
         with reusing_memory():
             while not self._finished(outcome):

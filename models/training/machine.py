@@ -2,7 +2,7 @@
 
 import ctypes
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 
 import numpy as np
@@ -38,7 +38,9 @@ def memory_for_segments(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else GIB // 2
 
 
-def segments_a_pass(network: nn.Module, shapes: list[tuple[int, ...]], device: torch.device) -> int:
+def segments_a_pass(
+    network: nn.Module, shapes: Sequence[tuple[int, ...]], device: torch.device
+) -> int:
     """How many segments one forward and backward pass may hold.
 
     It goes by what a trial pass saves for the backward one, and never by what happens to be
@@ -50,7 +52,7 @@ def segments_a_pass(network: nn.Module, shapes: list[tuple[int, ...]], device: t
     def note(tensor: Tensor) -> None:
         saved[tensor.untyped_storage().data_ptr()] = tensor
 
-    with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda _: None):
+    with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, torch.as_tensor):
         network.eval()(*[torch.zeros(1, *shape, device=device) for shape in shapes])
     each = sum(t.untyped_storage().nbytes() for at, t in saved.items() if at not in weights)
     saved.clear()
