@@ -1,6 +1,7 @@
 """Runs every variant of an experiment that is not already there, and ranks them."""
 
 import re
+import threading
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -22,6 +23,8 @@ from models.sweeps.ranking import Finished, rank
 from models.sweeps.variants import Failure, Variant, variants
 
 MEMORY_A_RUN = 4 * 2**30
+_ONE_AT_A_TIME = threading.Lock()
+"""The threads of a cluster's worker share PyTorch's random numbers, so they take turns."""
 
 
 def run_sweep(
@@ -178,9 +181,9 @@ def _train(
 ) -> str:
     options: dict[str, Any] = {"device": device, "overwrite": overwrite, "findings": findings}
     try:
-        train(
-            FeatureStore(catalog), name, experiment, out=out, report=False, build=False, **options
-        )
+        with _ONE_AT_A_TIME:
+            store = FeatureStore(catalog)
+            train(store, name, experiment, out=out, report=False, build=False, **options)
     except FeatureStoreError as error:
         return str(error)
     except Exception as error:  # Whatever befalls one run, the others go on.

@@ -121,4 +121,4 @@ def test_real_voices_have_a_telling_background_and_no_leak(real_data, tmp_path):
     store = FeatureStore(tmp_path / "data_catalog.yaml")
     store.build(workers=1, device="cpu")
     findings = audit(store, "age")
-    assert {each.check for each in findings if each.kind != "quality"} == {"quiet frames", "column"}
+    assert checks(findings) == ["column", "quiet frames", "level", "outlier"]
