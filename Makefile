@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
+# Numba compiles the kernels on first use, which is better done once than in every worker.
+COMPILE := $(BIN)/python -c "import featurestore as f; f.stft([0.] * 999, 1e4, window=.02, bins=9); f.cwt([0.] * 999, 1e4)"
+
 .PHONY: demo test lint bench schema
 
 demo: .venv/.installed
@@ -27,9 +30,11 @@ $(BIN)/python:
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .
+	$(COMPILE)
 	touch $@
 
 .venv/.installed-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) ".[$*]"
 	tests/system-packages.sh
+	$(COMPILE)
 	touch $@

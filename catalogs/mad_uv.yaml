@@ -2,7 +2,7 @@
 # Copy this file next to a folder `mad_uv` that holds train/, valid/ and test/.
 # The experiments are those of Szmajdziński et al., the winners of the challenge.
 #
-#   featurestore train winner --out runs/winner
+#   featurestore train winner --catalog mad_uv.yaml --out runs/winner
 #   featurestore predict runs/winner mad_uv/test --submission submission.csv
 #
 # `preset: paper` trains for 4,000 epochs, which takes a GPU. Without it, our defaults apply.

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
 
 # Control codes, the marks that reverse the direction of text, and undecodable bytes of a name.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+# A signed number is no formula, and nor is a genotype such as +/-.
+_FORMULA = re.compile(r"'*(?![+-][0-9]+(\.[0-9]+)?\Z|[+-]/[+-]\Z)[=+\-@\t\r]")
 
 
 def printable(text: object) -> str:

@@ -60,6 +60,13 @@ class CnnLearner(Learner):
         return Trainer(self.network, loss, feed, recipe, experiment.seed, pass_size=self._pass_size)
 
     def fit(self, lesson: Lesson) -> None:
+        sample = np.linspace(0, len(lesson.train) - 1, 8).astype(int)
+        for name, values in lesson.train.batch(sample).items():
+            if np.isnan(values).any():
+                raise FeatureStoreError(
+                    f"{name} has missing values, which a CNN cannot read. Give it a spectrogram,"
+                    " or use a classical model such as svm."
+                )
         valid = Feed(lesson.valid, lesson.valid.labels, self.device)
 
         def validate(network: nn.Module) -> dict[str, float]:

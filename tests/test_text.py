@@ -12,9 +12,15 @@ def test_no_cell_is_a_formula_and_each_reads_back_as_it_was(tmp_path_factory, ce
     path = tmp_path_factory.mktemp("csv") / "table.csv"
     write_csv(pd.DataFrame({"=name": cells, "score": -1.5}), path)
     header, *rows = csv.reader(path.read_text(encoding="utf-8").splitlines())
-    assert not any(row[0][0] in "=+-@\t" for row in [header, *rows])
+    bare = [row[0] for row in [header, *rows] if row[0][0] in "=+-@\t"]
+    assert all(cell[0] in "+-" and cell[1:].isdigit() for cell in bare)
     assert {row[1] for row in rows} == {"-1.5"}
     assert list(read_csv(path)["=name"]) == cells
+
+
+def test_signed_labels_and_genotypes_are_written_as_they_are(tmp_path):
+    write_csv(pd.DataFrame({"label": ["-1", "+/-", "-1+2"]}), tmp_path / "table.csv")
+    assert (tmp_path / "table.csv").read_text().split() == ["label", "-1", "+/-", "'-1+2"]
 
 
 def test_a_terminal_is_given_no_control_codes(lab):

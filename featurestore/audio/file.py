@@ -155,7 +155,7 @@ class AudioFile:
         if not np.array_equal(block, first, equal_nan=True):
             raise AudioError(
                 f"its {block.shape[1]} channels differ. "
-                "Set channel: on the dataset, to a number from 0 or to mean."
+                "Set channel: on the dataset (for predict, --channel) to a number from 0, or mean."
             )
         return block[:, 0]
 

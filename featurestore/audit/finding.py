@@ -1,7 +1,10 @@
 """One thing that the audit has to say."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Literal
+
+from featurestore.errors import FeatureStoreError
 
 
 @dataclass(frozen=True)
@@ -12,6 +15,8 @@ class Finding:
     found: str
     evidence: str
     advice: str
+    stops: bool = False
+    """Whether no model may be trained until it is mended."""
     message: str = field(init=False)
     """What was found, the evidence and what to do, in that order."""
 
@@ -22,4 +27,10 @@ class Finding:
         return f"{self.kind.capitalize()}: {self.message}"
 
     def as_json(self) -> dict[str, str]:
-        return asdict(self)
+        return {key: text for key, text in asdict(self).items() if key != "stops"}
+
+
+def refuse_grave(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        if finding.stops:
+            raise FeatureStoreError(str(finding))

@@ -58,7 +58,10 @@ def copies(
 ) -> Iterator[Finding]:
     """Identical and altered copies of a recording, under two subjects or in two parts."""
     parts, subjects = _parts(table).to_numpy(), table["subject"].to_numpy()
-    files = pd.factorize(table["digest"])[0]
+    heard = surveys and all(survey.sound for survey in surveys)
+    files = pd.factorize(pd.Series([each.sound for each in surveys]) if heard else table["digest"])[
+        0
+    ]
     firsts = np.unique(files, return_index=True)[1]
     matches = find_copies([surveys[row].fingerprint for row in firsts]) if surveys else []
     ends = np.array([match[:2] for match in matches], int).reshape(-1, 2).T
@@ -92,8 +95,9 @@ def copies(
             "leak",
             "identical audio",
             f"Identical audio is filed under different subjects or sides: {where(identical)}.",
-            f"These files have the same bytes: {examples(identical)}.",
+            f"These files have the same samples: {examples(identical)}.",
             remedy + " Training stops until then." * stops,
+            stops=stops,
         )
     if altered := [rows for rows in leaking(sounds) if len(set(files[rows])) > 1]:
         concerned = set(files[np.concatenate(altered)])

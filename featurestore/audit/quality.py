@@ -81,7 +81,7 @@ def few_subjects(table: pd.DataFrame) -> Iterator[Finding]:
     # Each class's recall is a proportion, whose variance is greatest at a half.
     reach = 1.96 * np.sqrt((0.25 / sizes).sum()) / len(sizes)
     if reach > WIDE + 1e-3:
-        each = listing(f"{count} {name}" for name, count in sizes.items())
+        each = listing(f'{count} of class "{name}"' for name, count in sizes.items())
         yield Finding(
             "quality",
             "few subjects",

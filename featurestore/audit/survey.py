@@ -32,6 +32,8 @@ class Survey(NamedTuple):
     """The share of frames that are digital silence."""
     clipped: float = np.nan
     """The share of samples stuck at the highest or lowest value."""
+    sound: str = ""
+    """A hash of the samples, which a file's tags and lossless encoding do not change."""
 
 
 class Bands(NamedTuple):

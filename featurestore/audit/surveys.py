@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -101,7 +101,9 @@ def _from_audio(
             # A copied or touched file has a new stamp, and may still hold the same bytes.
             now = info if audio.folder.stamp(audio.name) == info.stamp else audio.probe()
             if now.key == info.key:
-                return survey_samples(audio.blocks(now.stamp), info.sample_rate)
+                digest = xxhash.xxh3_128()
+                blocks = _hashed(audio.blocks(now.stamp), digest)
+                return survey_samples(blocks, info.sample_rate)._replace(sound=digest.hexdigest())
         return None
 
     pool = ThreadPoolExecutor(min(usable_cores(), 8))
@@ -119,6 +121,12 @@ def _from_audio(
         with suppress(OSError):  # A store that can only be read can still be audited.
             store.folder.replace(file, _packed({k: v for k, v in kept.items() if k in current}))
     return kept
+
+
+def _hashed(blocks: Iterator[np.ndarray], digest: xxhash.xxh3_128) -> Iterator[np.ndarray]:
+    for block in blocks:
+        digest.update(block.data)
+        yield block
 
 
 def _packed(surveys: Mapping[str, Survey]) -> bytes:

@@ -3,7 +3,7 @@
 import glob
 import json
 import os
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median, median_low
@@ -15,7 +15,7 @@ from featurestore.audio.info import AudioInfo
 from featurestore.catalog.dataset import Dataset
 from featurestore.catalog.schema import SCHEMA_FILE, write_schema
 from featurestore.catalog.validation import NAME, validated
-from featurestore.errors import AudioError, FeatureStoreError
+from featurestore.errors import AudioError, FeatureStoreError, listing
 from featurestore.folders import is_remote
 from featurestore.labels.guess import guess_columns, nearby_sheets
 from featurestore.labels.join import Labels, join_labels
@@ -65,20 +65,30 @@ def write_starter(
         notes += [f"Excluded {each}: {reason}" for each, reason in unusable.items()]
     if len(rates) > 1:
         notes.append(f"The sample rates differ, so the features resample to {rate:,} Hz.")
+        if rates[0] < rate:
+            notes[-1] += f" Those at {rates[0]:,} Hz will be empty above {rates[0] // 2:,} Hz."
+    found = Counter(cells["label"] for cells in labels.cells.values() if "label" in cells)
+    if found:
+        counts = (f"{label} ({count:,})" for label, count in found.most_common())
+        notes.append(f"Recordings by label: {listing(counts, 10)}.")
+    if labels.unlisted:
+        source = "row in the sheet" if "metadata" in given else "pattern that fits"
+        notes.append(f"No {source} for {listing(labels.unlisted)}.")
 
     experiment = _experiment(name, median(info.duration for info in infos.values()))
-    trainable = len({cells["label"] for cells in labels.cells.values() if "label" in cells}) > 1
+    trainable = len(found) > 1
     lines += experiment if trainable else [f"# {line}" for line in experiment]
     catalog.parent.mkdir(parents=True, exist_ok=True)
     catalog.write_text("\n".join(lines) + "\n", encoding="utf-8")
     write_schema(catalog)
     minutes = sum(info.duration for info in infos.values()) / 60
     return [
-        f"Wrote {catalog} for {counted(len(infos), 'recording')} ({minutes:,.1f} minutes).",
+        f"Wrote {catalog} for the dataset {name}: {counted(len(infos), 'recording')}, "
+        f"{minutes:,.1f} minutes.",
         *notes,
         "Next: featurestore train baseline"
         if trainable
-        else "Next: featurestore build. To train as well, it needs labels: see init --help.",
+        else "Next: featurestore build. To train, add labels: see init --help.",
     ]
 
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 OWN_COLUMNS = ("dataset", "subject_key", "digest", "target", "side", "fold")
 """A sheet's column with one of these names is kept as `sheet_<name>`."""
+PLACEHOLDERS = {"na", "n/a", "n.a.", "nan", "<na>", "?", "??", "unknown", "missing", "tbd"}
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ def gather(store: "FeatureStore", experiment: Experiment) -> Cohorts:
     if table.empty:
         remedy = strays[0] if strays else "Widen it."
         raise FeatureStoreError(f"No recording passes the experiment's where. {remedy}")
+    _refuse_placeholders(table, experiment)
     present = set(table["dataset"].unique())
     notes = [f"No recording of {name} passes where." for name in views if name not in present]
     notes += [
@@ -70,6 +72,18 @@ def column(table: pd.DataFrame, name: str) -> pd.Series:
 def select(table: pd.DataFrame, where: Mapping[str, Any]) -> pd.Series:
     """Which rows pass a user's filter."""
     return filters.matches(table, {_as_kept(table, name): values for name, values in where.items()})
+
+
+def _refuse_placeholders(table: pd.DataFrame, experiment: Experiment) -> None:
+    """Taken as a class, an unknown genotype would be trained and scored as a control."""
+    meant = {experiment.positive, *(value for each in experiment.where.values() for value in each)}
+    for label in table["label"].dropna().unique():
+        if label.casefold() in PLACEHOLDERS and label not in meant:
+            raise FeatureStoreError(
+                f'The label "{label}" of {listing(table["recording"][table["label"] == label], 3)}'
+                " looks like a missing one. Empty those cells, or list the labels to use, as in"
+                " where: {label: [ASD, WT]}."
+            )
 
 
 def _strays(table: pd.DataFrame, experiment: Experiment) -> list[str]:

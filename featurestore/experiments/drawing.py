@@ -114,7 +114,8 @@ def draw_test(
         if not drawn.any():
             drawing.require_enough()
             raise FeatureStoreError(
-                f"{table['subject'][pool].nunique()} subjects are too few to spare any for testing."
+                f"{len(drawing.units)} {f'{split.group} groups' if split.group else 'subjects'} are"
+                " too few to spare any for testing."
                 " Add subjects, use fewer folds, or set split.holdout: 0."
             )
         return drawn, []

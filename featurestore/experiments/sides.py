@@ -100,7 +100,12 @@ class Sides:
         if (self.division.table["target"][self.division.rows(side, fold)] == name).any():
             return (
                 f'{where} has no segment of class "{name}": its recordings are too short.'
-                " Lower segment.length or segment.start, or set segment.short: pad."
+                " Lower segment.length or segment.start"
+                + (
+                    ", or set segment.short: pad."
+                    if self.experiment.segment.short == "drop"
+                    else "."
+                )
             )
         return (
             f'{where} has no subject of class "{name}".'

@@ -38,8 +38,11 @@ def field_names(patterns: Sequence[str]) -> list[str]:
 
 def fields(patterns: Sequence[str], recording: str) -> dict[str, str] | None:
     """The fields of the first pattern that fits, with or without the extension."""
-    for pattern in map(compiled, patterns):
-        path = composed(recording)
+    for text in patterns:
+        pattern, path = compiled(text), composed(recording)
         if found := pattern.fullmatch(without_suffix(path)) or pattern.fullmatch(path):
-            return found.groupdict()
+            # Beside "{split}/...", the folder of "test/*" is a split too.
+            side = text.partition("/")[0]
+            stated = side in ("train", "valid", "test") and "split" in field_names(patterns)
+            return ({"split": side} if stated else {}) | found.groupdict()
     return None

@@ -23,7 +23,9 @@ def init(
     ] = None,
     pattern: Annotated[
         list[str] | None,
-        typer.Option(metavar="TEXT", help='Read paths, as in "{split}/{subject}-*{label}".'),
+        typer.Option(
+            metavar="TEXT", help='Read paths, as in "{subject}-*{label}". Repeat for more.'
+        ),
     ] = None,
     catalog: options.CatalogOption = options.CATALOG,
 ) -> None:

@@ -45,12 +45,15 @@ def predict(
     from featurestore.errors import FeatureStoreError
     from featurestore.text import write_csv
     from models.runs import prediction
+    from models.runs.folder import CONTENTS, RunFolder
 
     if channel not in (None, "mean") and not str(channel).isdecimal():
         raise FeatureStoreError(f'--channel: expected a number from 0, or mean, not "{channel}".')
     if embeddings and embeddings.exists():
         raise FeatureStoreError(f"--embeddings: {embeddings} is already there. Name a new folder.")
     for path in filter(None, (out, submission)):
+        if path.name in CONTENTS and RunFolder(path.parent).finished:
+            raise FeatureStoreError(f"{path} is part of a trained run. Choose another name.")
         path.parent.mkdir(parents=True, exist_ok=True)
     with terminal.progress_bar("Scoring") as progress:
         scored = prediction.predict(

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from featurestore.errors import FeatureStoreError, listing
 
 RECORD, METRICS, MODEL = "run.json", "metrics.json", "model"
-HISTORY, REPORT = "history.json", "report.html"
+HISTORY, REPORT, LEADERBOARD = "history.json", "report.html", "leaderboard.html"
 CONTENTS = (
     MODEL,
     "split.csv",
@@ -35,7 +35,9 @@ def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_text(encoding="utf-8"))
     except (OSError, ValueError):
-        raise FeatureStoreError(f"{path} is missing or damaged. Restore it, or retrain.") from None
+        raise FeatureStoreError(
+            f"{path} is missing or damaged. Restore it, or train with --overwrite."
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class RunFolder:
 
     @property
     def finished(self) -> bool:
-        return (self.path / METRICS).is_file() and (self.path / RECORD).is_file()
+        return all((self.path / name).exists() for name in (METRICS, RECORD, MODEL))
 
     @property
     def unfinished(self) -> Path:
@@ -65,6 +67,8 @@ class RunFolder:
         Its contents replace this folder's once the block ends without an error. Until then, the
         drafts of other runs are kept too.
         """
+        if (self.path / LEADERBOARD).exists():
+            raise FeatureStoreError(f"{self.path} holds a sweep. Choose another --out for one run.")
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock = FileLock(self.path / ".lock", timeout=0).acquire()
@@ -98,9 +102,13 @@ class RunFolder:
                 " Choose another --out, or replace them with --overwrite."
             )
 
-    def _publish(self, draft: Path) -> None:
+    def empty(self) -> None:
+        """Remove the run's own files, and nothing else."""
         for name in reversed(CONTENTS):
             remove(self.path / name)
+
+    def _publish(self, draft: Path) -> None:
+        self.empty()
         for name in CONTENTS:
             made = draft / name
             if name == MODEL:  # Copied, so that a kill at this point loses no training.

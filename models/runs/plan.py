@@ -14,9 +14,11 @@ from featurestore.experiments.cohorts import select
 from featurestore.experiments.division import Division, divide
 from featurestore.experiments.exposure import Exposure
 from featurestore.experiments.sides import Sides
+from featurestore.experiments.splitfile import UNUSED
 from featurestore.reading.segments import Segments
 from featurestore.text import counted
 from models.learner import Lesson, Progress
+from models.registry import learner_class
 from models.runs.identity import fingerprint
 from models.runs.record import AudioRecord, FeatureRecord, Record
 
@@ -57,13 +59,16 @@ def plan(store: "FeatureStore", name: str, experiment: Experiment, device: str) 
     division = divide(store, experiment)
     sides = Sides(division)
     record = _record(store, name, sides)
+    learner_type = learner_class(experiment.model)
+    if not division.classes and (learner_type.needs_labels or not len(sides.unlabelled())):
+        remedy = "Set columns.label, or put {label} in the pattern."
+        if division.table["label"].notna().any():
+            remedy = "All that have labels are test recordings: check the split."
+        raise FeatureStoreError(
+            f"{listing(experiment.datasets)} has no labelled recording to train on. {remedy}"
+        )
     learner = record.learner(device)
     record.normalize = sides.normalize = experiment.segment.normalize or learner.normalize
-    if not division.classes and (learner.needs_labels or not len(sides.unlabelled())):
-        raise FeatureStoreError(
-            f"{listing(experiment.datasets)} has no labelled recording to train on."
-            " Set columns.label, or put {label} in the pattern."
-        )
     test = sides.labelled("test")
     by_fold = [
         {side: _counts(sides.labelled(side, fold)) for side in ("train", "valid")}
@@ -140,10 +145,25 @@ def _notes(
     tested = set(table["target"][table["split"] == "test"].dropna())
     unlabelled = int(table["label"].isna().sum())
     scored = bool(division.classes)
+    if scored and tested and tested.isdisjoint(division.classes):
+        raise FeatureStoreError(
+            f"The test labels ({listing(sorted(tested), 3)}) share no class with training"
+            f" ({listing(division.classes)}). Correct them or, if the test set has no labels, put a"
+            ' pattern such as "test/*" first.'
+        )
+    positive, used = division.experiment.positive, table[table["split"] != UNUSED]
+    merged = used[used["label"] != positive].groupby("label")["subject"].nunique()
+    idle = table["subject"][(table["side"] != "test") & ~table["subject"].isin(used["subject"])]
     notes = {
         f"Padded by repetition to fill a segment of {segment.length:g} s:"
         f" {counted(padded, 'short recording')}.": padded,
         f"Left out as too short for a segment: {counted(left_out, 'recording')}.": left_out,
+        f'These labels all count as not "{positive}", with their numbers of subjects:'
+        f" {listing((f'{label} ({count})' for label, count in merged.items()), 12)}.": (
+            positive and len(merged) > 1
+        ),
+        f"Neither trained on nor tested: {counted(idle.nunique(), 'subject')} that split.train"
+        " leaves out. To test all of a cohort, use split.holdout: [{where: ...}].": len(idle),
         f"Not scored: {counted(unlabelled, 'recording')} without a label.": scored and unlabelled,
         "There are no labels, so the model is only pre-trained, and has no scores.": not scored,
         "There are no labelled test recordings, so the only scores are on the validation subjects."

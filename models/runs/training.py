@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from featurestore.audit import Finding, audit
+from featurestore.audit import Finding, audit, refuse_grave
 from featurestore.catalog.experiment import Experiment
 from featurestore.catalog.validation import check_name
 from models.learner import Learner, Progress
@@ -57,6 +57,7 @@ def train(
         resumed = any(draft.path.glob("fold-*/*")) or draft.model(1).exists()
         if findings is None:
             findings = audit(store, experiment, progress=progress)
+        refuse_grave(findings)
         found = [finding.as_json() for finding in findings]
         for remark in remarks(found, planned.notes):
             forewarn(remark)

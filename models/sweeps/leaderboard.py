@@ -12,6 +12,7 @@ import pandas as pd
 from featurestore.audit import Finding
 from featurestore.errors import listing
 from featurestore.text import counted, write_csv
+from models.runs.folder import LEADERBOARD
 from models.sweeps.ranking import LEVELS, Finished, Score, Standing, scores
 from models.sweeps.variants import Failure, setting, shown
 
@@ -29,7 +30,7 @@ class Leaderboard:
 
     @property
     def page(self) -> Path:
-        return self.folder / "leaderboard.html"
+        return self.folder / LEADERBOARD
 
     @property
     def winner(self) -> Standing:
@@ -101,6 +102,7 @@ class Leaderboard:
             f"Winner: {self.winner.setting}. {test}",
             *(f"Failed: {failure}" for failure in self.failed),
             self.tally,
+            f"The winner's run, for predict: {self.winner.runs[0].folder}",
             f"Leaderboard: {self.page}",
         ]
 

@@ -64,7 +64,10 @@ def loss_figure(standings: Sequence[Standing]) -> str | None:
             for rank, mean in by_rank.items():
                 lap, colour = divmod(rank - 1, len(COLOURS))
                 style = {"color": COLOURS[colour], "linestyle": "--" if lap else "-"}
-                marks = {"marker": _MARKERS[(rank - 1) % len(_MARKERS)], "markevery": 0.2}
+                marks = {
+                    "marker": _MARKERS[(rank - 1) % len(_MARKERS)],
+                    "markevery": max(len(mean) // 5, 1),
+                }
                 (lines[rank],) = panel.plot(mean.index, mean, markersize=4, **style, **marks)
             panel.set(title=f"{STAGES[stage]}: {loss}", xlabel="Epoch", ylabel="Loss")
             panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from featurestore.errors import FeatureStoreError
 from featurestore.text import read_csv
 from models.evaluation.scores import RESAMPLES, resample_subjects
 from models.runs.folder import METRICS, read_json
@@ -121,7 +122,10 @@ def _tally(path: Path, side: str) -> pd.DataFrame:
 
 def _uars(tallies: Sequence[pd.DataFrame]) -> tuple[np.ndarray, np.ndarray | None, int]:
     """Each run's UAR, the same as `[resample, run]`, and the number of subjects."""
-    table = pd.concat(tallies, axis=1, keys=range(len(tallies))).fillna(0).sort_index()
+    table = pd.concat(tallies, axis=1, keys=range(len(tallies))).dropna().sort_index()
+    # A setting can drop short recordings, and must not gain by losing its hardest subjects.
+    if table.empty:
+        raise FeatureStoreError("No subject is scored in every run. Set segment.short: pad.")
     right, asked = (table.xs(name, axis=1, level=1).to_numpy(float) for name in ("sum", "size"))
     subjects, labels = (pd.factorize(table.index.get_level_values(i))[0] for i in range(2))
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from featurestore.audit import Finding, audit
+from featurestore.audit import Finding, audit, refuse_grave
 from featurestore.build.workers import WorkerDied, Workers, usable_cores
 from featurestore.catalog.experiment import Experiment
 from featurestore.errors import FeatureStoreError
@@ -45,8 +45,10 @@ def run_sweep(
     """
     progress = progress or (lambda done, total, text: None)
     folder = (Path(out) if out else default_folder(store, name)).absolute()
-    if RunFolder(folder).finished:
-        raise FeatureStoreError(f"{folder} holds a single run, not a sweep. Choose another --out.")
+    if RunFolder(folder).finished and not overwrite:
+        raise FeatureStoreError(
+            f"{folder} holds a single run, not a sweep. Choose another --out, or give --overwrite."
+        )
     wanted, failed = variants(store.catalog, name)
     options = {"device": device, "workers": workers, "scheduler": scheduler, "progress": progress}
     wanted, unbuilt = _with_features(store, wanted, options)
@@ -59,6 +61,9 @@ def run_sweep(
     if not division.classes:
         raise FeatureStoreError("A sweep ranks scores, and there are no labels. Set columns.label.")
     findings = audit(store, whole, progress=progress)
+    refuse_grave(findings)
+    if RunFolder(folder).finished:
+        RunFolder(folder).empty()
     folder.mkdir(parents=True, exist_ok=True)
     runs = [
         Finished(each, _home(folder, each, fingerprint(store, each.experiment, division)))

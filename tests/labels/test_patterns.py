@@ -15,7 +15,7 @@ CHALLENGE = ["{split}/{subject}-*{label}", "test/*"]
             "valid/m_2-a-b.c-ASD.WAV",
             {"split": "valid", "subject": "m_2", "label": "ASD"},
         ),
-        (CHALLENGE, "test/001.wav", {}),
+        (CHALLENGE, "test/001.wav", {"split": "test"}),
         (CHALLENGE, "other/deep/m1-0.wav", None),
         (["*_{label}.wav"], "a_b_WT.WAV", {"label": "WT"}),
         (["*{label}"], "day 8 WT.wav", {"label": "WT"}),
