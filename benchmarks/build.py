@@ -7,7 +7,15 @@ from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.commands import FIVE, THREE, featurestore, measured, write_catalog, write_clips
+from benchmarks.commands import (
+    FIVE,
+    SHIPPED,
+    THREE,
+    featurestore,
+    measured,
+    write_catalog,
+    write_clips,
+)
 from benchmarks.harness import Row
 from featurestore.simulate import write_cohort
 
@@ -23,6 +31,9 @@ def rows() -> Iterator[Row]:
         work = "`featurestore build`: eight 5-minute recordings, five settings"
         yield Row(work, "the published SciPy recipe", two, _peer(long, "published", FIVE), 4, 8)
         yield Row("The same build, two workers", "one worker", two, one, 1.7, 1.9)
+
+        two, one = (_first(long, FIVE | {"scalogram": SHIPPED["scalogram"]}, n) for n in (2, 1))
+        yield Row("The same with the scalogram too, two workers", "one worker", two, one, 1.7, 1.9)
 
         write_clips(short, 7000)
         first = min(_first(short, THREE, 2) for _ in range(2))

@@ -31,7 +31,10 @@ def _clips(out: Path, settings: list[dict], path: Path) -> None:
 
 
 def lhotse(out: Path, settings: list[dict]) -> None:
-    """A pass for each setting, with one pool kept for all and its fastest writer."""
+    """A pass for each setting, with one pool kept for all and its fastest writer.
+
+    Each pass saves its manifest, without which lhotse cannot find the features again.
+    """
     import torch
     from lhotse import CutSet, Fbank, FbankConfig, NumpyFilesWriter, RecordingSet
     from lhotse.audio import set_current_audio_backend
@@ -50,7 +53,7 @@ def lhotse(out: Path, settings: list[dict]) -> None:
                 executor=pool,
                 storage_type=NumpyFilesWriter,
                 progress_bar=False,
-            )
+            ).to_file(out / f"{number}.jsonl")
 
 
 if __name__ == "__main__":

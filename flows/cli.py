@@ -1,13 +1,12 @@
 """The `featurestore` command."""
 
-import atexit
-import gc
 import sys
 from typing import Annotated
 
 import typer
 
 import featurestore
+from featurestore.collector import spare_the_collector
 from featurestore.errors import FeatureStoreError
 from flows import terminal
 from flows.commands.audit import audit
@@ -54,9 +53,7 @@ def _featurestore(
 
 
 def main() -> None:
-    # At its usual pace, the collector takes a tenth of a short command, and as much again at exit.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    spare_the_collector()
     try:
         app()
     except FeatureStoreError as error:

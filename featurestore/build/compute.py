@@ -28,6 +28,9 @@ def compute_batch(
     advance: Callable[[int], None] | None = None,
 ) -> dict[str, Fault]:
     """Build each job's entries, and return the faults by audio key."""
+    # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise every
+    # buffer is mapped afresh, and threads queue for the page tables.
+    np.empty(30 << 20, np.uint8)
     faults = {}
     for job in jobs:
         try:

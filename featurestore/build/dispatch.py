@@ -59,6 +59,6 @@ def dispatch(
 
     faults: dict[str, Fault] = {}
     tasks = [partial(observe, title(batch), partial(attempt, batch)) for batch in batches]
-    workers.each(tasks, faults.update)
+    workers.each(tasks, faults.update, brief=len(jobs) >= PROCESS_FILES)
     progress(total, total, "Computing")
     return faults

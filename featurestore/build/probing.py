@@ -39,7 +39,9 @@ def probe_changed(
     if changed:
         workers.processes |= len(changed) >= PROCESS_FILES and workers.count > 1
         batches = batched(changed, lambda each: present[each].size // 20, workers.count)
-        workers.each([partial(_probed, workers, dataset, batch) for batch in batches], record)
+        workers.each(
+            [partial(_probed, workers, dataset, batch) for batch in batches], record, brief=True
+        )
     return recordings, failed
 
 

@@ -1,15 +1,17 @@
 """Runs batches of work on Dask: in threads, in local processes, or on a cluster."""
 
 import os
+import signal
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from functools import partial
-from queue import Empty, SimpleQueue
 from typing import Any, Protocol
 
+from featurestore.collector import spare_the_collector
 from featurestore.errors import FeatureStoreError
 
 MOST_WORKERS = 1024
@@ -57,7 +59,8 @@ class Workers:
         self._count, self.scheduler = count, scheduler
         self.processes = False
         self.stopping = threading.Event()
-        self._idle: SimpleQueue[Any] = SimpleQueue()
+        self._loads: dict[Any, int] = {}
+        self._choosing = threading.Lock()
         self._closing = ExitStack()
         self._client: Any = None
 
@@ -90,9 +93,15 @@ class Workers:
         return not (self.scheduler or self.processes)
 
     def each(
-        self, tasks: Sequence[Callable[[], Any]], done: Callable[[Any], None] = lambda _: None
+        self,
+        tasks: Sequence[Callable[[], Any]],
+        done: Callable[[Any], None] = lambda _: None,
+        brief: bool = False,
     ) -> None:
-        """Run the tasks side by side, and hand each result to `done` in this thread."""
+        """Run the tasks side by side, and hand each result to `done` in this thread.
+
+        If they are `brief`, each process is sent its next one early, so that it never waits.
+        """
         if not tasks:
             return
         from dask.local import get_async
@@ -103,7 +112,7 @@ class Workers:
             (key := f"batch-{place:09}"): Task(key, partial(copy_context().run, task))
             for place, task in enumerate(reversed(tasks))
         }
-        drivers = CLUSTER_TASKS if self._client else self.count
+        drivers = CLUSTER_TASKS if self._client else self.count * (1 + (brief and self.processes))
         callbacks = [(None, None, None, lambda key, result, *state: done(result), None)]
         with ThreadPoolExecutor(drivers) as threads:
             try:
@@ -138,26 +147,32 @@ class Workers:
 
     @contextmanager
     def _process(self) -> Iterator[Any]:
-        """A pool of one process, so that its death costs only its own batch."""
+        """A pool of one process, so that its death costs only its own batches."""
         from loky import BrokenProcessPool, ProcessPoolExecutor
 
-        try:
-            process = self._idle.get_nowait()
-        except Empty:
-            process = ProcessPoolExecutor(1, env=ONE_THREAD | NO_RESTARTS, initializer=_settle)
-            self._closing.callback(lambda: process.shutdown(kill_workers=self.stopping.is_set()))
+        with self._choosing:
+            process = min(self._loads, key=self._loads.__getitem__, default=None)
+            if process is None or (self._loads[process] and len(self._loads) < self.count):
+                process = ProcessPoolExecutor(1, env=ONE_THREAD | NO_RESTARTS, initializer=_settle)
+                self._closing.callback(
+                    lambda: process.shutdown(kill_workers=self.stopping.is_set())
+                )
+            self._loads[process] = self._loads.get(process, 0) + 1
         try:
             yield process
         except BrokenProcessPool:
+            with self._choosing:
+                self._loads.pop(process, None)
             raise WorkerDied from None
-        self._idle.put(process)
+        finally:
+            with self._choosing:
+                if process in self._loads:
+                    self._loads[process] -= 1
 
 
 def _settle() -> None:
     """Leave Ctrl-C to the parent, and end when it does."""
-    import signal
-    import time
-
+    spare_the_collector()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     parent = os.getppid()
 

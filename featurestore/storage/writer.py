@@ -14,6 +14,8 @@ from featurestore.storage import zarr_format as zarr
 
 CHUNK_BYTES = 1 << 20
 TIME_ROWS = CHUNK_BYTES // 8
+SHORT = 1000
+"""In frames. Clips this short come in thousands, and few lengths."""
 NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
 
@@ -31,6 +33,13 @@ def entry_bytes(frames: int, axes: Axes) -> int:
     """About how much an entry takes."""
     width = len(axes.ticks)
     return frames * (4 * width + (1 if _packs_times(axes) else 8)) + 8 * width + 3500
+
+
+def _time_chunk(axes: Axes, first: int, rows: int) -> bytes:
+    return zarr.encoded(axes.times(first, first + rows), _packs_times(axes))
+
+
+_short_time_chunk = lru_cache(2048)(_time_chunk)
 
 
 @lru_cache(256)
@@ -63,10 +72,12 @@ class EntryWriter:
         while len(frames):
             index, filled = divmod(self.frames, self.rows)
             part, frames = frames[: self.rows - filled], frames[self.rows - filled :]
-            self.buffer[filled : filled + len(part)] = part
             self.frames += len(part)
+            if len(part) < self.rows:
+                self.buffer[filled : filled + len(part)] = part
             if filled + len(part) == self.rows:
-                self._write(zarr.chunk_name(self.variable, index, 2), zarr.encoded(self.buffer))
+                chunk = self.buffer if filled else part.astype("<f4", copy=False)
+                self._write(zarr.chunk_name(self.variable, index, 2), zarr.encoded(chunk))
 
     def commit(self, name: str, described: dict[str, str], provenance: dict[str, Any]) -> None:
         axes, frames = self.axes, self.frames
@@ -76,8 +87,8 @@ class EntryWriter:
             self._write(zarr.chunk_name(self.variable, index, 2), zarr.encoded(self.buffer))
         time_rows, packed = even_rows(frames, TIME_ROWS), _packs_times(axes)
         for index, first in enumerate(range(0, frames, time_rows)):
-            times = axes.times(first, first + time_rows)
-            self._write(zarr.chunk_name(TIME, index, 1), zarr.encoded(times, packed))
+            times = _time_chunk if frames > SHORT else _short_time_chunk
+            self._write(zarr.chunk_name(TIME, index, 1), times(axes, first, time_rows))
         across, ticks = _second_axis(axes)
         self._write(zarr.chunk_name(axes.name, 0, 1), ticks)
 
