@@ -16,6 +16,7 @@ CHUNK_BYTES = 1 << 20
 TIME_ROWS = CHUNK_BYTES // 8
 SHORT = 1000
 """In frames. Clips this short come in thousands, and few lengths."""
+HELD_BYTES, HELD_FILES = 1 << 18, 8
 NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
 
@@ -60,13 +61,8 @@ class EntryWriter:
         self.rows = even_rows(expected, max(CHUNK_BYTES // (4 * width), 1))
         self.buffer = np.empty((self.rows, width), "<f4")
         self.frames = 0
-        self.staged: str | None = store.stage()
-        try:
-            for array in (variable, TIME, axes.name):
-                os.mkdir(f"{self.staged}/{array}")
-        except OSError:
-            self.discard()
-            raise
+        self.staged: str | None = None
+        self.unwritten: dict[str, bytes] = {}
 
     def append(self, frames: np.ndarray) -> None:
         while len(frames):
@@ -102,7 +98,7 @@ class EntryWriter:
             self._write(f"{array}/{zarr.GROUP}", document)
         layout = {"variable": self.variable, "time_start": axes.start, "time_step": axes.step}
         self._write(zarr.GROUP, zarr.group_document(layout | provenance, documents))
-        self.store.commit(str(self.staged), name, zarr.GROUP)
+        self.store.commit(self._flush(), name, zarr.GROUP)
         self.staged = None
 
     def discard(self) -> None:
@@ -111,10 +107,22 @@ class EntryWriter:
             shutil.rmtree(self.staged, ignore_errors=True)
 
     def _write(self, name: str, content: bytes) -> None:
-        # Half the system calls of `open`, and these are most of the cost of a short clip.
-        file = os.open(f"{self.staged}/{name}", NEW_FILE, 0o666)
-        try:
-            while content:
-                content = content[os.write(file, content) :]
-        finally:
-            os.close(file)
+        self.unwritten[name] = content
+        if len(content) > HELD_BYTES or len(self.unwritten) > HELD_FILES:
+            self._flush()
+
+    def _flush(self) -> str:
+        """System calls are most of a short clip's cost, and are cheapest bare and back to back."""
+        if self.staged is None:
+            self.staged = self.store.stage()
+            for array in (self.variable, TIME, self.axes.name):
+                os.mkdir(f"{self.staged}/{array}")
+        for name, content in self.unwritten.items():
+            file = os.open(f"{self.staged}/{name}", NEW_FILE, 0o666)
+            try:
+                while content:
+                    content = content[os.write(file, content) :]
+            finally:
+                os.close(file)
+        self.unwritten.clear()
+        return self.staged

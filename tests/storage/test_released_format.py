@@ -29,7 +29,9 @@ def test_a_store_of_format_1_opens_whole(store):
         wave = store.read("pups", "wave", name)
         np.testing.assert_array_equal(wave[:, 0], samples / 32768)
         for kind, settings in [("stft", {"window": 0.01}), ("cwt", {"fmin": 500})]:
-            times, ticks, values = getattr(reference, kind)(samples / 32768, RATE, bins=8, **settings)
+            times, ticks, values = getattr(reference, kind)(
+                samples / 32768, RATE, bins=8, **settings
+            )
             plain = xr.open_zarr(store.path("pups", kind, name))[kind]
             for array in (store.open("pups", kind).sel(recording=name), plain):
                 np.testing.assert_allclose(array, np.log10(1 + values), atol=0.01)
