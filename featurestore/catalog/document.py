@@ -35,7 +35,8 @@ def read_document(path: Path) -> Any:
             return None if node.tag.endswith(":null") else node.value
         if isinstance(node, yaml.SequenceNode):
             return [plain(item) for item in node.value]
-        merged, own = {}, {}
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise refuse(key.start_mark, "a key must be a plain name.")
