@@ -11,7 +11,7 @@ demo: .venv/.installed
 	$(BIN)/featurestore demo
 
 test: lint
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal --durations 10
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal --durations 10
 
 lint: .venv/.installed-test
 	$(BIN)/ruff check .

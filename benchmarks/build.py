@@ -24,8 +24,13 @@ FRESH = (f"out{number}" for number in count())
 
 
 def rows() -> Iterator[Row]:
+    yield from long_rows()
+    yield from clip_rows()
+
+
+def long_rows() -> Iterator[Row]:
     with TemporaryDirectory() as scratch:
-        long, short = Path(scratch, "long"), Path(scratch, "short")
+        long = Path(scratch)
         write_cohort(long, subjects=8, seconds=300)
         two, one = (min(_first(long, FIVE, workers) for _ in range(3)) for workers in (2, 1))
         work = "`featurestore build`: eight 5-minute recordings, five settings"
@@ -35,6 +40,10 @@ def rows() -> Iterator[Row]:
         two, one = (_first(long, FIVE | {"scalogram": SHIPPED["scalogram"]}, n) for n in (2, 1))
         yield Row("The same with the scalogram too, two workers", "one worker", two, one, 1.7, 1.9)
 
+
+def clip_rows() -> Iterator[Row]:
+    with TemporaryDirectory() as scratch:
+        short = Path(scratch)
         write_clips(short, 7000)
         first = min(_first(short, THREE, 2) for _ in range(2))
         peer = min(_peer(short, "lhotse", THREE) for _ in range(2))

@@ -1,6 +1,6 @@
 """Time and memory of whole commands, at the challenge's size and at ten times the usual one.
 
-`python -m benchmarks.scale [corpus] [growth] [interfaces]` prints tables. It needs 25 GB of disk.
+`python -m benchmarks.scale [corpus] [growth] [interfaces]` prints tables. It needs 30 GB of disk.
 """
 
 import json

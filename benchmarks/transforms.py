@@ -49,8 +49,8 @@ def _scalograms(samples: np.ndarray) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         ours, *peers = fastest(
             lambda: featurestore.cwt(samples, RATE, device="cpu"),
-            _fcwt(blocks, planned=False),
-            _fcwt(blocks, planned=True),
+            fcwt_blocks(blocks),
+            fcwt_blocks(blocks, planned=True),
             _ssqueezepy(blocks),
         )
     *fcwt, ssqueezepy = (seconds * len(samples) / blocks.size for seconds in peers)
@@ -58,16 +58,24 @@ def _scalograms(samples: np.ndarray) -> Iterator[Row]:
     yield Row(work, "ssqueezepy", ours, ssqueezepy, must=1)
 
 
-def _fcwt(blocks: np.ndarray, *, planned: bool) -> Callable[[], object]:
+def fcwt_blocks(
+    blocks: np.ndarray,
+    rate: int = RATE,
+    *,
+    planned: bool = False,
+    bins: int = 500,
+    fmin: float = 1,
+    fmax: float | None = None,
+) -> Callable[[], object]:
     import fcwt
 
     wavelet = fcwt.Morlet(2.0)
-    scales = fcwt.Scales(wavelet, fcwt.FCWT_LINFREQS, RATE, 1, RATE // 2, 500)
+    scales = fcwt.Scales(wavelet, fcwt.FCWT_LINFREQS, rate, fmin, fmax or rate // 2, bins)
     engine = fcwt.FCWT(wavelet, 1, planned, False)
     if planned:
         # Writes FFTW's plans into the working folder.
         engine.create_FFT_optimization_plan(PEER_BLOCK, "FFTW_MEASURE")
-    out = np.zeros((500, PEER_BLOCK), np.complex64)
+    out = np.zeros((bins, PEER_BLOCK), np.complex64)
     return lambda: [wavelet, *(engine.cwt(block, scales, out) for block in blocks)]
 
 

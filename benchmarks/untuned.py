@@ -1,0 +1,58 @@
+"""The transforms on inputs that they were not tuned to. `python -m benchmarks.untuned`."""
+
+from functools import partial
+
+import numpy as np
+from scipy import signal
+
+import featurestore
+from benchmarks.harness import duration
+from benchmarks.transforms import PEER_BLOCK, fastest, fcwt_blocks
+
+# The sample rate, the seconds, and the settings.
+SPECTROGRAMS = [
+    (16_000, 0.2, {"window": 0.03, "bins": 80}),
+    (16_000, 3600, {"window": 0.03, "bins": 80}),
+    (44_100, 60, {"window": 0.025, "bins": 100}),
+    (250_000, 20, {"window": 0.004, "bins": 50}),
+    (500_000, 10, {"window": 0.1, "bins": 2000}),
+    (300_000, 10, {"window": 3001 / 300_000, "bins": 100}),
+]
+SCALOGRAMS = [
+    (16_000, 0.2, {}),
+    (16_000, 3600, {}),
+    (44_100, 60, {}),
+    (250_000, 10, {"bins": 50}),
+    (500_000, 5, {"bins": 2000}),
+    (300_000, 10, {"fmin": 60_000, "fmax": 70_000}),
+]
+
+
+def scipy_bands(samples: np.ndarray, rate: int, window: float, bins: int) -> np.ndarray:
+    size = round(window * rate)
+    spectrum = signal.spectrogram(samples, rate, nperseg=size, noverlap=size // 2, mode="magnitude")
+    starts = np.arange(bins) * (size // 2) // bins
+    return np.log10(1 + np.add.reduceat(spectrum[2], starts))
+
+
+def main() -> None:
+    print("| Transform | Audio | Settings | Ours | Speed-up |\n|---|---|---|--:|--:|")
+    random = np.random.default_rng(0)
+    for kind, cases in [("stft", SPECTROGRAMS), ("cwt", SCALOGRAMS)]:
+        for rate, seconds, settings in cases:
+            samples = random.standard_normal(round(rate * seconds), np.float32) / 10
+            ours = partial(getattr(featurestore, kind), samples, rate, device="cpu", **settings)
+            if kind == "stft":
+                peer, share = partial(scipy_bands, samples, rate, **settings), 1.0
+            else:
+                blocks = np.resize(samples, (4, PEER_BLOCK))
+                peer, share = fcwt_blocks(blocks, rate, **settings), blocks.size / len(samples)
+            own, theirs = fastest(ours, peer, repeats=1 if seconds > 100 else 3)
+            given = ", ".join(f"{key} {value:g}" for key, value in settings.items()) or "defaults"
+            audio = f"{seconds:,g} s at {rate / 1000:g} kHz"
+            ratio = theirs / share / own
+            print(f"| `{kind}` | {audio} | {given} | {duration(own)} | {ratio:.1f}x |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
