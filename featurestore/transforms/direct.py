@@ -1,5 +1,6 @@
 """Transforms of samples in memory, as labelled arrays, with no store involved."""
 
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -16,12 +17,23 @@ from featurestore.transforms.pipeline import stream
 from featurestore.transforms.stft import Stft
 
 MOST_THREADS = 1024
+SHORT = 1000
+"""In frames. For a clip this short, building the indexes takes longer than the transform."""
 
 
 def labelled(values: Any, feature: Feature, axes: Axes, name: str) -> xr.DataArray:
     """Attaches coordinates and units to a whole recording's `values[time, width]`."""
-    coords = axes.coordinates(len(values))
-    return xr.DataArray(values, coords, (TIME, axes.name), name, feature.describe())
+    blank = _blank if len(values) > SHORT else _short_blank
+    return blank(feature, axes, name, len(values)).copy(deep=False, data=values)
+
+
+def _blank(feature: Feature, axes: Axes, name: str, frames: int) -> xr.DataArray:
+    nothing = np.broadcast_to(np.float32(0), (frames, len(axes.ticks)))
+    coords = axes.coordinates(frames)
+    return xr.DataArray(nothing, coords, (TIME, axes.name), name, feature.describe())
+
+
+_short_blank = lru_cache(1024)(_blank)
 
 
 def stft(

@@ -120,3 +120,14 @@ def test_auto_takes_the_best_device_for_a_long_recording(monkeypatch, device):
     monkeypatch.setattr(stream, "WORTH_A_GPU", 1000)
     expected = featurestore.cwt(noise(4000), 16_000, device=device)
     assert featurestore.cwt(noise(4000), 16_000).equals(expected)
+
+
+def test_changing_one_result_leaves_the_next_alone():
+    settings = {"window": 0.03, "bins": 80}
+    first = featurestore.stft(np.zeros(3200), 16000, **settings)
+    first.attrs["units"] = first.time.attrs["units"] = "changed"
+    first["frequency"] = first.frequency / 1000
+    first += 1
+    second = featurestore.stft(np.zeros(3200), 16000, **settings)
+    assert "changed" not in (second.attrs["units"], second.time.attrs["units"])
+    assert (second.frequency[0], second.max()) == (50, 0)
