@@ -63,7 +63,7 @@ class Sides:
         if not sizes.all():
             raise FeatureStoreError(self._lack(segments.classes[sizes.argmin()], side, fold))
         if side == "train" and self.experiment.balance and len(sizes):
-            return thinned(segments, segments.labels, sizes.min())
+            return thinned(segments, segments.labels, int(sizes.min()))
         return segments
 
     def unlabelled(self, fold: int = 1) -> Segments:
