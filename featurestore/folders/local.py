@@ -19,6 +19,15 @@ def _stamp(status: os.stat_result) -> Stamp:
     return Stamp(status.st_size, status.st_mtime, status.st_ctime_ns)
 
 
+def remove(path: Path) -> None:
+    """Delete a file or a directory, if it is there. A link is not followed."""
+    with suppress(FileNotFoundError):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
 class LocalFolder(Folder):
     def exists(self, name: str = "") -> bool:
         return os.path.exists(self.address(name))
@@ -114,9 +123,4 @@ class LocalFolder(Folder):
         shutil.rmtree(aside)
 
     def remove(self, name: str) -> None:
-        path = Path(self.address(name))
-        with suppress(FileNotFoundError):
-            if path.is_dir() and not path.is_symlink():
-                shutil.rmtree(path)
-            else:
-                path.unlink()
+        remove(Path(self.address(name)))

@@ -11,6 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from featurestore.errors import FeatureStoreError, listing
+from featurestore.folders.local import remove
 
 RECORD, METRICS, MODEL = "run.json", "metrics.json", "model"
 HISTORY, REPORT, LEADERBOARD = "history.json", "report.html", "leaderboard.html"
@@ -116,10 +117,3 @@ class RunFolder:
             elif made.exists():
                 made.rename(self.path / name)
         remove(self.unfinished)
-
-
-def remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 from featurestore.audit import Finding, audit, refuse_grave
 from featurestore.catalog.experiment import Experiment
 from featurestore.catalog.validation import check_name
+from featurestore.folders.local import remove
 from models.learner import Learner, Progress
 from models.registry import learner_class
 from models.runs.features import build_missing
-from models.runs.folder import HISTORY, METRICS, REPORT, RunFolder, read_json, remove, write_json
+from models.runs.folder import HISTORY, METRICS, REPORT, RunFolder, read_json, write_json
 from models.runs.plan import Plan, plan
 from models.runs.results import Results
 from models.runs.summary import Run, remarks
