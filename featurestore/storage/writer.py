@@ -3,6 +3,7 @@
 import math
 import os
 import shutil
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -36,28 +37,59 @@ def entry_bytes(frames: int, axes: Axes) -> int:
     return frames * (4 * width + (1 if _packs_times(axes) else 8)) + 8 * width + 3500
 
 
-def _time_chunk(axes: Axes, first: int, rows: int) -> bytes:
-    return zarr.encoded(axes.times(first, first + rows), _packs_times(axes))
+class EntryForm:
+    """What all entries of one feature share. `method` goes into each group's attributes."""
+
+    def __init__(
+        self, variable: str, axes: Axes, described: dict[str, str], method: dict[str, Any]
+    ) -> None:
+        self.variable, self.axes, self._described = variable, axes, described
+        layout = {"variable": variable, "time_start": axes.start, "time_step": axes.step}
+        self.attributes = layout | method
+        width, textual = len(axes.ticks), isinstance(axes.ticks[0], str)
+        data_type = "string" if textual else "float64"
+        self._across = zarr.array_document(
+            (axes.name,), (width,), width, data_type, units=axes.units
+        )
+        self._ticks = zarr.encoded(np.array(axes.ticks, str if textual else "<f8"))
+
+    def documents(self, frames: int, rows: int) -> dict[str, bytes]:
+        """The metadata of each array, for values in chunks of `rows`."""
+        axes = self.axes
+        shape, time_rows = (frames, len(axes.ticks)), even_rows(frames, TIME_ROWS)
+        data = zarr.array_document(
+            (TIME, axes.name), shape, rows, "float32", False, **self._described
+        )
+        along = zarr.array_document(
+            (TIME,), (frames,), time_rows, "float64", packed=_packs_times(axes), units="s"
+        )
+        return {self.variable: data, TIME: along, axes.name: self._across}
+
+    def files(self, frames: int, rows: int) -> Iterator[tuple[str, bytes]]:
+        """Every file that does not depend on the audio."""
+        time_rows, packed = even_rows(frames, TIME_ROWS), _packs_times(self.axes)
+        for index, first in enumerate(range(0, frames, time_rows)):
+            times = self.axes.times(first, first + time_rows)
+            yield zarr.chunk_name(TIME, index, 1), zarr.encoded(times, packed)
+        yield zarr.chunk_name(self.axes.name, 0, 1), self._ticks
+        for array, document in self.documents(frames, rows).items():
+            yield f"{array}/{zarr.GROUP}", document
 
 
-_short_time_chunk = lru_cache(2048)(_time_chunk)
-
-
-@lru_cache(256)
-def _second_axis(axes: Axes) -> tuple[bytes, bytes]:
-    """Its metadata and its one chunk, which are the same in thousands of entries."""
-    width, textual = len(axes.ticks), isinstance(axes.ticks[0], str)
-    data_type = "string" if textual else "float64"
-    document = zarr.array_document((axes.name,), (width,), width, data_type, units=axes.units)
-    return document, zarr.encoded(np.array(axes.ticks, str if textual else "<f8"))
+@lru_cache(2048)
+def _short(form: EntryForm, frames: int, rows: int) -> tuple[dict[str, bytes], bytes]:
+    return dict(form.files(frames, rows)), zarr.members(form.documents(frames, rows))
 
 
 class EntryWriter:
-    """`expected` frames only sizes the chunks: the entry has as many as are appended."""
+    """`expected` frames only sizes the chunks: the entry has as many as are appended.
 
-    def __init__(self, store: Folder, variable: str, axes: Axes, expected: int) -> None:
-        self.store, self.variable, self.axes = store, variable, axes
-        width = len(axes.ticks)
+    A small entry stays in memory until it is published.
+    """
+
+    def __init__(self, store: Folder, form: EntryForm, expected: int) -> None:
+        self.store, self.form = store, form
+        width = len(form.axes.ticks)
         self.rows = even_rows(expected, max(CHUNK_BYTES // (4 * width), 1))
         self.buffer = np.empty((self.rows, width), "<f4")
         self.frames = 0
@@ -72,32 +104,25 @@ class EntryWriter:
             if len(part) < self.rows:
                 self.buffer[filled : filled + len(part)] = part
             if filled + len(part) == self.rows:
-                chunk = self.buffer if filled else part.astype("<f4", copy=False)
-                self._write(zarr.chunk_name(self.variable, index, 2), zarr.encoded(chunk))
+                self._write_values(index, self.buffer if filled else part.astype("<f4", copy=False))
 
-    def commit(self, name: str, described: dict[str, str], provenance: dict[str, Any]) -> None:
-        axes, frames = self.axes, self.frames
+    def seal(self, origin: dict[str, Any]) -> None:
+        """End the entry. `origin` goes into the group's attributes."""
+        form, frames = self.form, self.frames
         index, filled = divmod(frames, self.rows)
         if filled:
             self.buffer[filled:] = np.nan
-            self._write(zarr.chunk_name(self.variable, index, 2), zarr.encoded(self.buffer))
-        time_rows, packed = even_rows(frames, TIME_ROWS), _packs_times(axes)
-        for index, first in enumerate(range(0, frames, time_rows)):
-            times = _time_chunk if frames > SHORT else _short_time_chunk
-            self._write(zarr.chunk_name(TIME, index, 1), times(axes, first, time_rows))
-        across, ticks = _second_axis(axes)
-        self._write(zarr.chunk_name(axes.name, 0, 1), ticks)
+            self._write_values(index, self.buffer)
+        if frames <= SHORT:
+            files, members = _short(form, frames, self.rows)
+            self.unwritten |= files
+        else:
+            members = zarr.members(form.documents(frames, self.rows))
+            for name, content in form.files(frames, self.rows):
+                self._write(name, content)
+        self.unwritten[zarr.GROUP] = zarr.group_document(form.attributes | origin, members)
 
-        shape = frames, len(axes.ticks)
-        data = zarr.array_document(
-            (TIME, axes.name), shape, self.rows, "float32", False, **described
-        )
-        along = zarr.array_document((TIME,), (frames,), time_rows, "float64", packed, units="s")
-        documents = {self.variable: data, TIME: along, axes.name: across}
-        for array, document in documents.items():
-            self._write(f"{array}/{zarr.GROUP}", document)
-        layout = {"variable": self.variable, "time_start": axes.start, "time_step": axes.step}
-        self._write(zarr.GROUP, zarr.group_document(layout | provenance, documents))
+    def publish(self, name: str) -> None:
         self.store.commit(self._flush(), name, zarr.GROUP)
         self.staged = None
 
@@ -105,6 +130,9 @@ class EntryWriter:
         """Remove what has not been published."""
         if self.staged:
             shutil.rmtree(self.staged, ignore_errors=True)
+
+    def _write_values(self, index: int, chunk: np.ndarray) -> None:
+        self._write(zarr.chunk_name(self.form.variable, index, 2), zarr.encoded(chunk))
 
     def _write(self, name: str, content: bytes) -> None:
         self.unwritten[name] = content
@@ -115,7 +143,7 @@ class EntryWriter:
         """System calls are most of a short clip's cost, and are cheapest bare and back to back."""
         if self.staged is None:
             self.staged = self.store.stage()
-            for array in (self.variable, TIME, self.axes.name):
+            for array in (self.form.variable, TIME, self.form.axes.name):
                 os.mkdir(f"{self.staged}/{array}")
         for name, content in self.unwritten.items():
             file = os.open(f"{self.staged}/{name}", NEW_FILE, 0o666)

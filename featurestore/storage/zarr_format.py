@@ -5,7 +5,6 @@ The tests hold this module to that library.
 """
 
 import json
-from functools import lru_cache
 from typing import Any
 
 import google_crc32c
@@ -16,7 +15,6 @@ CHECKSUM = b'{"attributes": {"checksum": "'
 BLOSC = {"cname": "zstd", "clevel": 1, "shuffle": "shuffle", "typesize": 8, "blocksize": 0}
 
 
-@lru_cache(4096)
 def array_document(
     dimensions: tuple[str, ...],
     shape: tuple[int, ...],
@@ -82,9 +80,13 @@ def decoded_ticks(content: bytes, data_type: str) -> tuple[Any, ...]:
     return tuple(np.frombuffer(content, "<f8").tolist())
 
 
-def group_document(attributes: dict[str, Any], arrays: dict[str, bytes]) -> bytes:
-    """The group's metadata, with its arrays' consolidated. It opens with its own checksum."""
-    members = b", ".join(b'"%s": %s' % (name.encode(), own) for name, own in arrays.items())
+def members(arrays: dict[str, bytes]) -> bytes:
+    """The arrays' metadata, consolidated for `group_document`."""
+    return b", ".join(b'"%s": %s' % (name.encode(), own) for name, own in arrays.items())
+
+
+def group_document(attributes: dict[str, Any], members: bytes) -> bytes:
+    """The group's metadata, which opens with its own checksum."""
     rest = (
         b'", %s, "zarr_format": 3, "node_type": "group", "consolidated_metadata": '
         b'{"kind": "inline", "must_understand": false, "metadata": {%s}}}'

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from featurestore.transforms.resampling import Resampler
 from featurestore.transforms.sliding import Batch, Workers
 
 Frames = Iterator[tuple[int, np.ndarray]]
+Group = tuple[tuple[Feature, ...], list[list[int]]]
+"""Features that share a transform, and the places where each was asked for."""
 
 
 def stream(
@@ -30,13 +33,10 @@ def stream(
     """
     if device != "auto":
         resolve_device(device)
-    by_rate: dict[float, dict[Feature, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for index, feature in enumerate(features):
-        feature.axes(audio_rate)
-        by_rate[feature.sample_rate or audio_rate][feature].append(index)
     with ThreadPoolExecutor(threads) if threads > 1 else nullcontext() as pool:
         workers = Workers(device, threads, pool)
-        branches = [_Branch(wanted, audio_rate, rate, workers) for rate, wanted in by_rate.items()]
+        routes = _routes(tuple(features), audio_rate)
+        branches = [_Branch(groups, audio_rate, rate, workers) for rate, groups in routes.items()]
         for block in blocks:
             samples = np.ascontiguousarray(block, np.float32)
             for branch in branches:
@@ -45,18 +45,29 @@ def stream(
             yield from branch.finish()
 
 
+@lru_cache(maxsize=256)
+def _routes(features: tuple[Feature, ...], audio_rate: float) -> dict[float, list[Group]]:
+    """The groups of features that share a transform, by the rate that they work at."""
+    shared: dict[tuple[float, Hashable], dict[Feature, list[int]]] = defaultdict(dict)
+    for index, feature in enumerate(features):
+        feature.axes(audio_rate)
+        rate = feature.sample_rate or audio_rate
+        shared[rate, (feature.kind, feature.sharing(rate))].setdefault(feature, []).append(index)
+    routes: dict[float, list[Group]] = {}
+    for (rate, _), places in shared.items():
+        routes.setdefault(rate, []).append((tuple(places), [*places.values()]))
+    return routes
+
+
 class _Branch:
-    """The features at one sample rate, each with the places where it was asked for."""
+    """The features at one sample rate."""
 
     def __init__(
-        self, wanted: dict[Feature, list[int]], audio_rate: float, rate: float, workers: Workers
+        self, groups: list[Group], audio_rate: float, rate: float, workers: Workers
     ) -> None:
-        groups: dict[Hashable, list[Feature]] = defaultdict(list)
-        for feature in wanted:
-            groups[feature.kind, feature.sharing(rate)].append(feature)
         self._groups = [
-            (group[0], group[0].transform(group, rate, workers), [wanted[each] for each in group])
-            for group in groups.values()
+            (features[0], features[0].transform(features, rate, workers), places)
+            for features, places in groups
         ]
         self._resampler = Resampler(audio_rate, rate) if rate != audio_rate else None
         self._rate, self._samples = rate, 0

@@ -23,10 +23,12 @@ TICKS = st.sampled_from([(0.0,), (1.5, 2.5, 4.0), ("pitch", "é")])
 
 def written(folder, values, axes, expected, pieces=3):
     store = folder_at(folder)
-    entry = writer.EntryWriter(store, "data", axes, expected)
+    form = writer.EntryForm("data", axes, {"units": "u"}, {"feature_key": "f"})
+    entry = writer.EntryWriter(store, form, expected)
     for piece in np.array_split(values, pieces):
         entry.append(piece)
-    entry.commit("f/a", {"units": "u"}, {"feature_key": "f", "audio_key": "a"})
+    entry.seal({"audio_key": "a"})
+    entry.publish("f/a")
     return Entry(store, "f/a", "data of a.wav")
 
 
@@ -39,6 +41,7 @@ def test_zarr_python_and_our_reader_give_what_was_written(
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(writer, "CHUNK_BYTES", 100)
         patch.setattr(writer, "TIME_ROWS", 40)
+        patch.setattr(writer, "SHORT", 50)
         folder = tmp_path_factory.mktemp("store")
         entry = written(folder, values, axes, max(frames + misjudged, 0), pieces)
     entry = pickle.loads(pickle.dumps(entry))

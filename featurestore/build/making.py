@@ -1,0 +1,111 @@
+"""Makes a recording's missing entries from one pass over its audio."""
+
+import json
+import platform
+from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import soundfile
+
+import featurestore
+from featurestore.audio.file import BLOCK, AudioFile
+from featurestore.build.jobs import Job
+from featurestore.folders import Folder
+from featurestore.storage.keys import StoredFeature
+from featurestore.storage.writer import EntryForm, EntryWriter, entry_bytes
+from featurestore.transforms import Feature
+from featurestore.transforms.pipeline import stream
+
+SOFTWARE = (
+    f"featurestore {featurestore.__version__}, Python {platform.python_version()}, "
+    f"NumPy {np.__version__}, libsndfile {soundfile.__libsndfile_version__}"
+)
+
+
+class _Product(NamedTuple):
+    """One feature of audio at one rate."""
+
+    key: str
+    settings: Feature
+    form: EntryForm
+
+
+@lru_cache(256)
+def _products(features: tuple[StoredFeature, ...], rate: float) -> list[_Product]:
+    products = []
+    for settings, version, key in features:
+        identity = json.dumps(settings.identity())
+        method = {"feature_key": key, "settings": identity, "transform_version": version}
+        form = EntryForm(settings.kind, settings.axes(rate), settings.describe(), method)
+        products.append(_Product(key, settings, form))
+    return products
+
+
+class Making:
+    """One job, in steps: `decode`, `transform`, `seal` and `publish`."""
+
+    def __init__(
+        self, store: Folder, job: Job, device: str, threads: int, advance: Callable[[int], None]
+    ) -> None:
+        self._store, self._job, self._advance = store, job, advance
+        self._device, self._threads = device, threads
+        audio = job.audio
+        self.key, self._rate = audio.key, audio.sample_rate
+        self._products = _products(tuple(job.features), self._rate)
+        self._frames = [each.settings.frames(audio.samples, self._rate) for each in self._products]
+        self.size = 4 * audio.samples + sum(
+            entry_bytes(frames, each.form.axes)
+            for each, frames in zip(self._products, self._frames, strict=True)
+        )
+        """The bytes of its samples and its entries."""
+        self._blocks: Iterable[np.ndarray] = ()
+        self._writers: list[EntryWriter] = []
+
+    def decode(self) -> None:
+        """A clip is read now, and a longer recording as the transforms ask for it."""
+        audio = self._job.audio
+        blocks = AudioFile(self._job.location, audio.channel, audio.true_rate).blocks(audio.stamp)
+        self._blocks = list(blocks) if audio.samples <= BLOCK else blocks
+
+    def transform(self) -> None:
+        self._writers = [
+            EntryWriter(self._store, each.form, frames)
+            for each, frames in zip(self._products, self._frames, strict=True)
+        ]
+        features = [each.settings for each in self._products]
+        for index, values in stream(
+            features, self._followed(), self._rate, device=self._device, threads=self._threads
+        ):
+            self._writers[index].append(values)
+
+    def seal(self) -> None:
+        origin = {
+            "audio_key": self.key,
+            "source": self._job.recording,
+            "source_encoding": self._job.audio.encoding,
+            "sample_rate": self._rate,
+            "samples": self._job.audio.samples,
+            "device_option": self._device,
+            "software": SOFTWARE,
+            "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        }
+        for writer in self._writers:
+            writer.seal(origin)
+
+    def publish(self) -> None:
+        for product, writer in zip(self._products, self._writers, strict=True):
+            writer.publish(f"{product.key}/{self.key}")
+
+    def discard(self) -> None:
+        """Remove what has not been published, and let go of the audio."""
+        for writer in self._writers:
+            writer.discard()
+        self._blocks, self._writers = (), []
+
+    def _followed(self) -> Iterator[np.ndarray]:
+        for block in self._blocks:
+            yield block
+            self._advance(len(block))
