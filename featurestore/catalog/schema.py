@@ -1,10 +1,14 @@
 """The JSON Schema from which editors complete a catalog."""
 
+import ast
+import inspect
 import json
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from pydantic.json_schema import models_json_schema
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
+from pydantic_core.core_schema import ModelSchema
 
 from featurestore.catalog.catalog import Outline
 from featurestore.catalog.dataset import Dataset
@@ -15,6 +19,23 @@ from featurestore.transforms import KINDS
 SCHEMA_FILE = "data_catalog.schema.json"
 
 
+class _Described(GenerateJsonSchema):
+    """Adds each field's docstring. Pydantic would parse them at the start of every command."""
+
+    def model_schema(self, schema: ModelSchema) -> JsonSchemaValue:
+        described, model = super().model_schema(schema), schema["cls"]
+        for owner in reversed(model.__mro__[: model.__mro__.index(Settings)]):
+            source: Any = ast.parse(inspect.getsource(owner))
+            for pair in pairwise(source.body[0].body):
+                match pair:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))) if (
+                        field := model.model_fields.get(name)
+                    ):
+                        own = described["properties"][field.alias or name]
+                        own["description"] = inspect.cleandoc(text)
+        return described
+
+
 def write_schema(catalog: Path | str) -> None:
     """Save the schema beside a catalog, whose first line points editors to it."""
     Path(catalog).with_name(SCHEMA_FILE).write_text(json.dumps(json_schema(), indent=1) + "\n")
@@ -22,7 +43,9 @@ def write_schema(catalog: Path | str) -> None:
 
 def json_schema() -> dict[str, Any]:
     models: list[type[Settings]] = [Dataset, Experiment, *KINDS.values()]
-    references, shared = models_json_schema([(model, "validation") for model in models])
+    references, shared = models_json_schema(
+        [(model, "validation") for model in models], schema_generator=_Described
+    )
     for kind in KINDS.values():
         definition = shared["$defs"][kind.__name__]
         definition["required"] = sorted({"kind", *definition.get("required", ())})
@@ -32,7 +55,9 @@ def json_schema() -> dict[str, Any]:
                 definition["properties"][key] = grid | {"description": one.get("description", "")}
 
     schema: dict[str, Any] = (
-        Outline.model_json_schema() | shared | {"title": "featurestore catalog"}
+        Outline.model_json_schema(schema_generator=_Described)
+        | shared
+        | {"title": "featurestore catalog"}
     )
     sections = {"datasets": models[:1], "experiments": models[1:2], "features": models[2:]}
     for section, allowed in sections.items():

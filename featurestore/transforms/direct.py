@@ -1,6 +1,6 @@
 """Transforms of samples in memory, as labelled arrays, with no store involved."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -33,7 +33,12 @@ def _blank(feature: Feature, axes: Axes, name: str, frames: int) -> xr.DataArray
     return xr.DataArray(nothing, coords, (TIME, axes.name), name, feature.describe())
 
 
-_short_blank = lru_cache(1024)(_blank)
+_longest_short_blank = lru_cache(64)(partial(_blank, frames=SHORT))
+
+
+@lru_cache(1024)
+def _short_blank(feature: Feature, axes: Axes, name: str, frames: int) -> xr.DataArray:
+    return _longest_short_blank(feature, axes, name).isel({TIME: slice(frames)})
 
 
 def stft(

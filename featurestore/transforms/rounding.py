@@ -22,7 +22,7 @@ def doubtful_frames(
     counts = np.zeros(len(levels), np.int64)
     # Averaging hides less than it would of noise, as neighbouring bins' errors are alike.
     depth = SAFE_DEPTH * band_bins**0.25
-    if _count_deep(levels, levels.max(), power, depth, counts) <= FEW_BANDS * levels.size:
+    if _count_deep(levels, power, depth, counts) <= FEW_BANDS * levels.size:
         return None
     if (doubtful := np.count_nonzero(counts)) > SYNTHETIC * job:
         return None
@@ -30,10 +30,13 @@ def doubtful_frames(
 
 
 @njit(nogil=True, cache=True, fastmath={"reassoc"})
-def _count_deep(
-    levels: np.ndarray, peak: float, power: int, depth: float, counts: np.ndarray
-) -> int:
+def _count_deep(levels: np.ndarray, power: int, depth: float, counts: np.ndarray) -> int:
     frames, bands = levels.shape
+    # No level is negative, so their bits have their order, and that search vectorises.
+    highest, bits = np.int32(0), levels.ravel().view(np.int32)
+    for i in range(len(bits)):
+        highest = max(highest, bits[i])
+    peak = np.float64(np.int32(highest).view(np.float32))
     total, floor = 0, FLOOR * peak ** (1 / power)
     for frame in range(frames):
         energy = np.float32(0)

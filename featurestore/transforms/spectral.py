@@ -53,19 +53,18 @@ class Spectral(Feature):
         return self.fmax or nyquist
 
     def to_scale(self, levels: np.ndarray) -> np.ndarray:
-        """Linear levels on the stored scale. Takes CuPy arrays too."""
+        """Linear levels, which may be overwritten, on the stored scale. Takes CuPy arrays too."""
         if self.scale == "linear":
             return levels
-        if self.scale == "db":
-            return np.log(np.maximum(levels, DB_FLOOR)) * (20 / self.power / LN_10)
-        # NumPy vectorises log but not log1p, so add back what rounding takes from 1 + x.
-        shifted = levels + 1
-        lost = levels - (shifted - 1)
-        lost /= shifted
-        values = np.log(shifted, out=shifted)
-        values += lost
-        values *= 1 / LN_10
-        return values
+        in_db = self.scale == "db"
+        factor = (20 / self.power if in_db else 1) / LN_10
+        if not isinstance(levels, np.ndarray):
+            return factor * (np.log(np.maximum(levels, DB_FLOOR)) if in_db else np.log1p(levels))
+        from featurestore.transforms.logarithm import logarithm
+
+        levels = np.ascontiguousarray(levels, np.float32)
+        logarithm(levels.reshape(-1), DB_FLOOR if in_db else 0.0, float(not in_db), factor)
+        return levels
 
     def to_linear(self, values: np.ndarray) -> np.ndarray:
         if self.scale == "log1p":

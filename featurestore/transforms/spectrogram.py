@@ -36,7 +36,7 @@ def _planned(features: tuple[Stft, ...], rate: float) -> Callable[[Workers], Sli
 
     def compute(samples: np.ndarray, frames: int) -> Batch:
         joined = np.empty((frames, len(bands)), np.float32)
-        samples = readable(samples, (frames + -frames % LANES - 1) * hop + size)
+        samples = readable(samples, (max(frames, LANES) - 1) * hop + size)
         _levels(samples, hop, window, plan, *plan.memory(), bands, joined)
         batch = []
         for feature, first, end, width in zip(features, starts, ends, widths, strict=True):
@@ -78,7 +78,9 @@ def _levels(
     bands: np.ndarray,
     levels: np.ndarray,
 ) -> None:
-    for frame in range(0, len(levels), LANES):
+    for next_frame in range(0, len(levels), LANES):
+        # The last eight frames overlap those before, so that the samples need no padding.
+        frame = max(min(next_frame, len(levels) - LANES), 0)
         spectra(samples[frame * hop :], hop, window, plan, work, magnitudes)
         for band in range(len(bands)):
             start, stop, power = bands[band, 0], bands[band, 1], bands[band, 2]

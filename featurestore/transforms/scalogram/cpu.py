@@ -5,7 +5,6 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from featurestore.transforms.scalogram.banks import Bank
 from featurestore.transforms.scalogram.grid import STENCIL
@@ -84,16 +83,27 @@ def filtered(spectra: np.ndarray, bank: Bank) -> np.ndarray:
     return work.reshape(-1, POINT)[order, :LANES].T.ravel()
 
 
-@njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+@kernel
 def interpolate(computed: np.ndarray, first: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """[frame, row]: each row's stencil applied to the computed rows."""
-    out = np.empty((len(computed), len(first)), np.float32)
-    for frame in range(len(computed)):
-        for row in range(len(first)):
-            total = np.float32(0)
+    """[frame, row]: each row's stencil applied to the computed rows. Here the lanes are rows."""
+    frames, rows = len(computed), len(first)
+    out = np.empty((frames, rows), np.float32)
+    for row in range(0, rows, LANES):
+        some = min(LANES, rows - row)
+        start = first[row]
+        band = np.zeros((first[row + some - 1] + STENCIL - start, LANES), np.float32)
+        for i in range(some):
             for j in range(STENCIL):
-                total += computed[frame, np.uint64(first[row] + j)] * weights[row, j]
-            out[frame, row] = total
+                band[first[row + i] - start + j, i] = weights[row + i, j]
+        for frame in range(frames):
+            total = filled(0)
+            for j in range(len(band)):
+                total += load(band, j * LANES) * computed[frame, np.uint64(start + j)]
+            if some == LANES:
+                store(out, frame * rows + row, total)
+            else:
+                for i in range(some):
+                    out[frame, row + i] = lane(total, i)
     return out
 
 
