@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 
@@ -19,18 +20,23 @@ def compute_batch(
     jobs: list[Job],
     device: str,
     threads: int,
+    linked: bool,
     advance: Callable[[int], None] = lambda samples: None,
 ) -> dict[str, Fault]:
-    """Build each job's entries, and return the faults by audio key."""
+    """Build each job's entries, and return the faults by audio key.
+
+    If `linked`, the entries of a group share their equal axes and metadata.
+    """
     # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise every
     # buffer is mapped afresh, and threads queue for the page tables.
     np.empty(30 << 20, np.uint8)
     faults: dict[str, Fault] = {}
     for group in _grouped(Making(store, job, device, threads, advance) for job in jobs):
+        stage = partial(Making.stage, originals={} if linked else None)
         with ExitStack() as cleanup:
             for making in group:
                 cleanup.callback(making.discard)
-            for step in (Making.decode, Making.transform, Making.seal, Making.publish):
+            for step in (Making.decode, Making.transform, Making.seal, stage, Making.publish):
                 for making in group:
                     if making.key not in faults and (fault := _attempt(step, making, store)):
                         faults[making.key] = fault

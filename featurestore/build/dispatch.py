@@ -24,11 +24,11 @@ def dispatch(
     """Compute every job, and return the faults by audio key."""
     total, done, counting = sum(job.audio.samples for job in jobs), 0, threading.Lock()
     batches = list(batched(jobs, lambda job: job.audio.samples, workers.count))
-    threads = 1
+    threads, many = 1, len(jobs) >= PROCESS_FILES
     if not workers.scheduler:
         # Long recordings leave the interpreter free, unless many threads queue for it.
         crowded = min(workers.count, len(jobs)) > MOST_THREADS and total >= PROCESS_SAMPLES
-        workers.processes = (len(jobs) >= PROCESS_FILES and workers.count > 1) or (
+        workers.processes = (many and workers.count > 1) or (
             crowded and resolve_device(device) == "cpu"
         )
         threads = max(workers.count // len(batches), 1)
@@ -42,10 +42,11 @@ def dispatch(
             progress(min(done, total), total, "Computing")
 
     def attempt(batch: list[Job], again: bool = False) -> dict[str, Fault]:
+        compute = partial(compute_batch, store, batch, device, threads, linked=many)
         if workers.in_threads:
-            return compute_batch(store, batch, device, threads, advance)
+            return compute(advance=advance)
         try:
-            found = workers.call(compute_batch, store, batch, device, threads, gpu=device != "cpu")
+            found = workers.call(compute, gpu=device != "cpu")
         except WorkerDied:
             if again:
                 return {batch[0].audio.key: DIED}
@@ -59,6 +60,6 @@ def dispatch(
 
     faults: dict[str, Fault] = {}
     tasks = [partial(observe, title(batch), partial(attempt, batch)) for batch in batches]
-    workers.each(tasks, faults.update, brief=len(jobs) >= PROCESS_FILES)
+    workers.each(tasks, faults.update, brief=many)
     progress(total, total, "Computing")
     return faults

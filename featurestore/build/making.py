@@ -14,8 +14,9 @@ import featurestore
 from featurestore.audio.file import BLOCK, AudioFile
 from featurestore.build.jobs import Job
 from featurestore.folders import Folder
+from featurestore.storage.form import EntryForm, entry_bytes
 from featurestore.storage.keys import StoredFeature
-from featurestore.storage.writer import EntryForm, EntryWriter, entry_bytes
+from featurestore.storage.writer import EntryWriter, Originals
 from featurestore.transforms import Feature
 from featurestore.transforms.pipeline import stream
 
@@ -31,6 +32,7 @@ class _Product(NamedTuple):
     key: str
     settings: Feature
     form: EntryForm
+    method: dict[str, object]
 
 
 @lru_cache(256)
@@ -39,13 +41,13 @@ def _products(features: tuple[StoredFeature, ...], rate: float) -> list[_Product
     for settings, version, key in features:
         identity = json.dumps(settings.identity())
         method = {"feature_key": key, "settings": identity, "transform_version": version}
-        form = EntryForm(settings.kind, settings.axes(rate), settings.describe(), method)
-        products.append(_Product(key, settings, form))
+        form = EntryForm(settings.kind, settings.axes(rate), settings.describe())
+        products.append(_Product(key, settings, form, method))
     return products
 
 
 class Making:
-    """One job, in steps: `decode`, `transform`, `seal` and `publish`."""
+    """One job, in steps: `decode`, `transform`, `seal`, `stage` and `publish`."""
 
     def __init__(
         self, store: Folder, job: Job, device: str, threads: int, advance: Callable[[int], None]
@@ -92,8 +94,13 @@ class Making:
             "software": SOFTWARE,
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
         }
+        for product, writer in zip(self._products, self._writers, strict=True):
+            writer.seal(product.method | origin)
+
+    def stage(self, originals: Originals | None) -> None:
+        """Without `originals`, no entry shares a file with another."""
         for writer in self._writers:
-            writer.seal(origin)
+            writer.stage({} if originals is None else originals)
 
     def publish(self) -> None:
         for product, writer in zip(self._products, self._writers, strict=True):

@@ -4,7 +4,7 @@ from featurestore.build.jobs import Fault
 from featurestore.build.plan import DatasetPlan
 from featurestore.build.summary import Failure, Summary, Tally
 from featurestore.errors import listing
-from featurestore.storage.writer import entry_bytes
+from featurestore.storage.form import entry_bytes
 from featurestore.text import counted
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from featurestore.storage.entry import built_keys
+from featurestore.storage.form import entry_bytes
 from featurestore.storage.manifest import read_as
 from featurestore.storage.refs import Refs
-from featurestore.storage.writer import entry_bytes
 from featurestore.text import byte_size
 
 HEADER = ["Dataset", "Feature", "Cached", "Minutes", "Frames/s", "Width", "Size"]

@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from featurestore.axes import TIME, Axes
 from featurestore.errors import DamagedEntryError
 from featurestore.folders import Folder
 from featurestore.storage import zarr_format as zarr
+from featurestore.storage.form import EntryForm
 
 
 class Layout(NamedTuple):
@@ -84,6 +86,21 @@ class Entry:
                     self._fill(name, np.empty((rows, shape[1]), "<f4"))
                 else:
                     self._chunk(name)
+
+    def restore(self, form: EntryForm) -> None:
+        """Write its axes and its arrays' metadata again, where they differ from the form's."""
+        group = self._group()
+        arrays = group["consolidated_metadata"]["metadata"]
+        data = arrays[group["attributes"]["variable"]]
+        shape = data["shape"][0], zarr.chunk_rows(data)
+        documents = {name: json.loads(own) for name, own in form.documents(*shape).items()}
+        if documents != arrays or not form.attributes.items() <= group["attributes"].items():
+            return
+        for name, content in form.files(*shape):
+            with suppress(DamagedEntryError):
+                if self._file(name) == content:
+                    continue
+            self.store.replace(f"{self.name}/{name}", content)
 
     def _unchecked_times(self, start: int, stop: int) -> set[int]:
         """Times are worked out, not read. Their chunks are checked once, so damage shows early."""

@@ -1,5 +1,6 @@
 """Checks every entry that a catalog's datasets use, and rebuilds the damaged ones."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,6 +12,7 @@ from featurestore.build.workers import Progress, Workers
 from featurestore.errors import AudioError, DamagedEntryError, FeatureStoreError, listing
 from featurestore.reading.view import DatasetView
 from featurestore.storage.entry import Entry, withdraw
+from featurestore.storage.form import EntryForm
 from featurestore.storage.keys import StoredFeature
 from featurestore.storage.refs import DamagedRefError
 
@@ -99,12 +101,13 @@ def _repair(
     notes: list[str],
     progress: Progress,
 ) -> list[Damage]:
-    """An entry that cannot be computed again is left as it is, since part of it may be sound."""
+    """An entry that cannot be computed again keeps its values, since some may be sound."""
     remaining, withdrawn = [], []
     for damage in damaged:
         if obstacle := _obstacle(view, damage):
-            title = view.entry(damage.feature, damage.recording).title
-            remaining.append(damage._replace(reason=f"{title} is damaged, and {obstacle}"))
+            if not _restored(view, damage):
+                title = view.entry(damage.feature, damage.recording).title
+                remaining.append(damage._replace(reason=f"{title} is damaged, and {obstacle}"))
         else:
             withdraw(store.folder, view.entry(damage.feature, damage.recording).name)
             withdrawn.append(damage)
@@ -117,6 +120,18 @@ def _repair(
             if fault := fault or _fault(rebuilt.entry(damage.feature, damage.recording)):
                 remaining.append(damage._replace(reason=fault))
     return remaining
+
+
+def _restored(view: DatasetView, damage: Damage) -> bool:
+    """Whether it was enough to write the files that need no audio."""
+    stored, entry = view.feature(damage.feature), view.entry(damage.feature, damage.recording)
+    settings = stored.settings
+    if stored != StoredFeature.current(settings):
+        return False
+    axes = settings.axes(view.audio[damage.recording].sample_rate)
+    with suppress(DamagedEntryError):
+        entry.restore(EntryForm(settings.kind, axes, settings.describe()))
+    return not _fault(entry)
 
 
 def _obstacle(view: DatasetView, damage: Damage) -> str | None:

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from featurestore.axes import Axes
 from featurestore.errors import DamagedEntryError, FeatureStoreError
 from featurestore.folders import folder_at
-from featurestore.storage import writer
+from featurestore.storage import form, writer
 from featurestore.storage.entry import Entry
 from featurestore.storage.keys import StoredFeature
 from featurestore.transforms import KINDS
@@ -23,11 +23,11 @@ TICKS = st.sampled_from([(0.0,), (1.5, 2.5, 4.0), ("pitch", "é")])
 
 def written(folder, values, axes, expected, pieces=3):
     store = folder_at(folder)
-    form = writer.EntryForm("data", axes, {"units": "u"}, {"feature_key": "f"})
-    entry = writer.EntryWriter(store, form, expected)
+    entry = writer.EntryWriter(store, form.EntryForm("data", axes, {"units": "u"}), expected)
     for piece in np.array_split(values, pieces):
         entry.append(piece)
-    entry.seal({"audio_key": "a"})
+    entry.seal({"feature_key": "f", "audio_key": "a"})
+    entry.stage({})
     entry.publish("f/a")
     return Entry(store, "f/a", "data of a.wav")
 
@@ -39,8 +39,8 @@ def test_zarr_python_and_our_reader_give_what_was_written(
     values = np.random.default_rng(frames).normal(size=(frames, len(ticks))).astype(np.float32)
     axes = Axes(0.25, 0.1, "across", ticks, "Hz")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(writer, "CHUNK_BYTES", 100)
-        patch.setattr(writer, "TIME_ROWS", 40)
+        patch.setattr(form, "CHUNK_BYTES", 100)
+        patch.setattr(form, "TIME_ROWS", 40)
         patch.setattr(writer, "SHORT", 50)
         folder = tmp_path_factory.mktemp("store")
         entry = written(folder, values, axes, max(frames + misjudged, 0), pieces)

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 
 from featurestore.errors import FeatureStoreError
+from featurestore.folders.local import remove
+from featurestore.transforms import KINDS
 from tests.lab import snapshot
 
 NAMES = ["a.wav", "b.wav", "c.wav"]
@@ -31,13 +33,35 @@ def test_verify_names_what_is_damaged_and_repair_rebuilds_it(lab, paths):
     lab.assert_right(NAMES)
 
 
-def test_repair_leaves_an_entry_whose_audio_is_gone(lab, paths):
-    (paths[0] / "time/c.0").unlink()
+@pytest.mark.parametrize("file", ["stft/c.0.0", "zarr.json"])
+def test_repair_leaves_an_entry_whose_audio_is_gone(lab, paths, file):
+    (paths[0] / file).unlink()
     (lab.audio / "a.wav").unlink()
     before = snapshot(paths[0])
     result = lab.invoke("verify", "--repair")
     assert result.exit_code == 1
     assert "cannot be rebuilt without its audio" in result.output
+    assert snapshot(paths[0]) == before
+
+
+@pytest.mark.parametrize("file", ["time/c.0", "frequency/c.0", "stft/zarr.json", "time"])
+def test_repair_needs_no_audio_for_axes_and_metadata(lab, paths, file):
+    before = snapshot(paths[0])
+    remove(paths[0] / file)
+    (lab.audio / "a.wav").unlink()
+    assert "0 damaged, 1 repaired" in lab.invoke("verify", "--repair").output
+    assert snapshot(paths[0]) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("version", 99), ("describe", lambda _: {"units": "u"})]
+)
+def test_repair_puts_no_other_release_s_axes_in_an_entry(lab, paths, monkeypatch, name, value):
+    (paths[0] / "time/c.0").unlink()
+    (lab.audio / "a.wav").unlink()
+    before = snapshot(paths[0])
+    monkeypatch.setattr(KINDS["stft"], name, value)
+    assert lab.invoke("verify", "--repair").exit_code == 1
     assert snapshot(paths[0]) == before
 
 

@@ -1,0 +1,67 @@
+"""How a feature's entries are laid out: their chunks, and the files that need no audio."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from featurestore.axes import TIME, Axes
+from featurestore.storage import zarr_format as zarr
+
+CHUNK_BYTES = 1 << 20
+TIME_ROWS = CHUNK_BYTES // 8
+
+
+def _even_rows(frames: int, most: int) -> int:
+    """Rows for equal chunks, since Zarr pads the last chunk to the size of the others."""
+    return math.ceil(frames / math.ceil(frames / most)) if frames else 1
+
+
+def _packs_times(axes: Axes) -> bool:
+    """Left raw, a waveform's times would take twice the room of its samples."""
+    return len(axes.ticks) == 1
+
+
+def entry_bytes(frames: int, axes: Axes) -> int:
+    """About how much an entry takes."""
+    width = len(axes.ticks)
+    return frames * (4 * width + (1 if _packs_times(axes) else 8)) + 8 * width + 3500
+
+
+class EntryForm:
+    """What all entries of one feature have in common. `described` labels their values."""
+
+    def __init__(self, variable: str, axes: Axes, described: dict[str, str]) -> None:
+        self.variable, self.axes, self._described = variable, axes, described
+        self.attributes = {"variable": variable, "time_start": axes.start, "time_step": axes.step}
+        self.width, textual = len(axes.ticks), isinstance(axes.ticks[0], str)
+        data_type = "string" if textual else "float64"
+        self._across = zarr.array_document(
+            (axes.name,), (self.width,), self.width, data_type, units=axes.units
+        )
+        self._ticks = zarr.encoded(np.array(axes.ticks, str if textual else "<f8"))
+
+    def rows(self, frames: int) -> int:
+        """The frames in a chunk of values."""
+        return _even_rows(frames, max(CHUNK_BYTES // (4 * self.width), 1))
+
+    def documents(self, frames: int, rows: int) -> dict[str, bytes]:
+        """The metadata of each array, for values in chunks of `rows`."""
+        axes, time_rows = self.axes, _even_rows(frames, TIME_ROWS)
+        data = zarr.array_document(
+            (TIME, axes.name), (frames, self.width), rows, "float32", False, **self._described
+        )
+        along = zarr.array_document(
+            (TIME,), (frames,), time_rows, "float64", _packs_times(axes), units="s"
+        )
+        return {self.variable: data, TIME: along, axes.name: self._across}
+
+    def files(self, frames: int, rows: int) -> Iterator[tuple[str, bytes]]:
+        """Every file but the values' chunks and the group's metadata."""
+        time_rows, packed = _even_rows(frames, TIME_ROWS), _packs_times(self.axes)
+        for index, first in enumerate(range(0, frames, time_rows)):
+            times = self.axes.times(first, first + time_rows)
+            yield zarr.chunk_name(TIME, index, 1), zarr.encoded(times, packed)
+        yield zarr.chunk_name(self.axes.name, 0, 1), self._ticks
+        for array, document in self.documents(frames, rows).items():
+            yield f"{array}/{zarr.GROUP}", document

@@ -1,0 +1,46 @@
+"""The logarithmic scales against NumPy in float64."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+from featurestore.transforms.stft import Stft
+
+LOG1P, DB = Stft(window=1), Stft(window=1, scale="db")
+
+
+def assert_scaled(levels):
+    exact = levels.astype(float)
+    # Under 1e-37, float32 itself has fewer digits.
+    close = {"rtol": 4e-7, "atol": 1e-44}
+    floored = np.maximum(exact, 1e-6)
+    np.testing.assert_allclose(LOG1P.to_scale(levels.copy()), np.log1p(exact) / np.log(10), **close)
+    np.testing.assert_allclose(DB.to_scale(levels.copy()), 20 * np.log10(floored), **close)
+
+
+def test_levels_of_every_size_agree():
+    infinity = np.float32(np.inf).view(np.int32)
+    assert_scaled(np.arange(0, infinity, 2003, np.int32).view(np.float32))
+
+
+@given(
+    arrays(np.float32, array_shapes(max_dims=2, max_side=40), elements=st.floats(0, 4, width=32))
+)
+def test_levels_of_any_shape_agree(levels):
+    assert_scaled(levels)
+
+
+@pytest.mark.parametrize("feature", [LOG1P, DB])
+def test_a_view_with_gaps_is_scaled(feature):
+    levels = np.arange(60, dtype=np.float32).reshape(6, 10)
+    expected = feature.to_scale(levels[:, :4].copy())
+    np.testing.assert_array_equal(feature.to_scale(levels[:, :4]), expected)
+
+
+@pytest.mark.parametrize("feature", [LOG1P, DB])
+@pytest.mark.parametrize("count", [1, 100])
+@pytest.mark.parametrize("level", [np.nan, np.inf])
+def test_a_level_that_is_not_finite_stays_so(feature, count, level):
+    assert not np.isfinite(feature.to_scale(np.full(count, level, np.float32))).any()
