@@ -15,7 +15,7 @@ def errors(path: Path, device: str) -> tuple[np.ndarray, tuple[float, float]]:
     """The (99th percentile, worst) error in dB of the spectrograms and of the scalogram."""
     samples, rate = soundfile.read(path)
     spectrograms = []
-    for settings in PUBLISHED.values():
+    for settings in PUBLISHED:
         if settings["window"] * rate / 2 >= settings["bins"] and settings["window"] * rate <= len(
             samples
         ):

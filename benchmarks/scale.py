@@ -17,7 +17,7 @@ from benchmarks.harness import duration
 from featurestore.simulate import write_cohort
 from featurestore.text import byte_size
 
-PUBLISHED = FIVE | {name: SHIPPED[name] for name in ("audible", "ultrasonic", "scalogram")}
+EIGHT = FIVE | {name: SHIPPED[name] for name in ("audible", "ultrasonic", "scalogram")}
 OPEN = "import featurestore as f; f.FeatureStore().open('pups', {!r})[-1, :100].load()"
 Line = tuple[str, Cost] | tuple[str, Cost, str]
 
@@ -34,7 +34,7 @@ def corpus(folder: Path) -> Iterator[Line]:
     write_cohort(folder, subjects=84, seconds=300)
     winner = {"dataset": "pups", "features": "stft_100ms", "segment": {"length": 30, "hop": 15}}
     winner |= {"positive": "ASD", "training": {"epochs": 1}}
-    write_catalog(folder, PUBLISHED, experiments={"winner": winner})
+    write_catalog(folder, EIGHT, experiments={"winner": winner})
     cost = run(folder, "build")
     sizes = (byte_size(commands.disk_use(folder / each)) for each in ("recordings", "store"))
     yield "`build`: 84 recordings of 5 minutes, 8 features", cost, "{} in, {} out".format(*sizes)
@@ -61,7 +61,7 @@ def growth(scratch: Path) -> Iterator[Line]:
     for minutes in (5, 50):
         folder = scratch / f"minutes{minutes}"
         write_cohort(folder, subjects=1, seconds=60 * minutes)
-        write_catalog(folder, PUBLISHED)
+        write_catalog(folder, EIGHT)
         yield f"`build`: one recording of {minutes} minutes, 8 features", run(folder, "build")
         yield "`plot` of it", run(folder, "plot")
     for count in (7000, 70_000):

@@ -12,19 +12,14 @@ from threadpoolctl import threadpool_limits
 
 import featurestore
 from benchmarks import harness
+from benchmarks.commands import FIVE
 from benchmarks.harness import Row
 from featurestore.simulate import pup
 from featurestore.transforms.pipeline import stream
 from featurestore.transforms.stft import Stft
 
 RATE, SECONDS = 300_000, 30
-PUBLISHED = {
-    "stft_1s": {"window": 1, "bins": 500},
-    "stft_100ms": {"window": 0.1, "bins": 500},
-    "stft_20ms": {"window": 0.02, "bins": 100},
-    "stft_10ms": {"window": 0.01, "bins": 100},
-    "stft_10ms_10": {"window": 0.01, "bins": 10},
-}
+PUBLISHED = [{key: each[key] for key in ("window", "bins")} for each in FIVE.values()]
 PEER_BLOCK, PEER_BLOCKS = 8192, 24
 
 # One thread's work is its CPU time, which other programs disturb less than the wall clock.
@@ -96,26 +91,26 @@ def _ssqueezepy(blocks: np.ndarray) -> Callable[[], object]:
 
 def _spectrograms(samples: np.ndarray) -> Iterator[Row]:
     scipy_total = 0.0
-    for settings in PUBLISHED.values():
+    for settings in PUBLISHED:
         peers = [partial(peer, samples, **settings) for peer in (scipy_bands, _librosa, _torch)]
         ours, *theirs = fastest(partial(featurestore.stft, samples, RATE, **settings), *peers)
         scipy_total += theirs[0]
         work = f"Spectrogram, {settings['window']} s window, {settings['bins']} bands, 30 s"
         peer = "fastest of SciPy, librosa and `torch.stft`, plus band averaging"
         yield Row(work, peer, ours, min(theirs), must=1.5, goal=2)
-    features = [Stft(**settings) for settings in PUBLISHED.values()]
+    features = [Stft(**settings) for settings in PUBLISHED]
     (ours,) = fastest(lambda: list(stream(features, [samples], RATE)))
     work = "Those five spectrograms in one pass"
     yield Row(work, "SciPy plus band averaging", ours, scipy_total, must=3)
 
 
-def scipy_bands(samples: np.ndarray, *, window: float, bins: int) -> np.ndarray:
-    """The published recipe for samples in ±1 at 300 kHz, in float32, as [time, band]."""
+def scipy_bands(samples: np.ndarray, rate: int = RATE, *, window: float, bins: int) -> np.ndarray:
+    """The published recipe for samples in ±1, in float32, as [time, band]."""
     from scipy import signal
 
-    size = round(window * RATE)
+    size = round(window * rate)
     *_, spectrum = signal.spectrogram(
-        samples, RATE, nperseg=size, noverlap=size // 2, mode="magnitude"
+        samples, rate, nperseg=size, noverlap=size // 2, mode="magnitude"
     )
     return _banded(spectrum.T, bins, 32768)
 
@@ -147,6 +142,7 @@ def _taper(window: float) -> tuple[np.ndarray, float]:
 
 
 def _banded(magnitudes: np.ndarray, bins: int, gain: float) -> np.ndarray:
+    """Bins that do not fill a band are dropped, which saves the peer time."""
     width = magnitudes.shape[1] // bins
-    sums = np.einsum("tbk->tb", magnitudes[:, :-1].reshape(len(magnitudes), bins, width))
+    sums = np.einsum("tbk->tb", magnitudes[:, : bins * width].reshape(-1, bins, width))
     return np.log10(1 + sums * (gain / width))

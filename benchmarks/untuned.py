@@ -3,11 +3,10 @@
 from functools import partial
 
 import numpy as np
-from scipy import signal
 
 import featurestore
 from benchmarks.harness import duration
-from benchmarks.transforms import PEER_BLOCK, fastest, fcwt_blocks
+from benchmarks.transforms import PEER_BLOCK, fastest, fcwt_blocks, scipy_bands
 
 # The sample rate, the seconds, and the settings.
 SPECTROGRAMS = [
@@ -26,13 +25,6 @@ SCALOGRAMS = [
     (500_000, 5, {"bins": 2000}),
     (300_000, 10, {"fmin": 60_000, "fmax": 70_000}),
 ]
-
-
-def scipy_bands(samples: np.ndarray, rate: int, window: float, bins: int) -> np.ndarray:
-    size = round(window * rate)
-    spectrum = signal.spectrogram(samples, rate, nperseg=size, noverlap=size // 2, mode="magnitude")
-    starts = np.arange(bins) * (size // 2) // bins
-    return np.log10(1 + np.add.reduceat(spectrum[2], starts))
 
 
 def main() -> None:

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from featurestore.build import run
 from featurestore.build.summary import Summary
-from featurestore.build.workers import Observer, Progress, Workers
+from featurestore.build.workers import Observer, Workers
 from featurestore.catalog.catalog import load_catalog
 from featurestore.errors import FeatureStoreError, listing
 from featurestore.folders import folder_at
+from featurestore.progress import Progress
 from featurestore.reading import contents
 from featurestore.reading.view import DatasetView
 from featurestore.storage.entry import Entry

@@ -29,7 +29,7 @@ def train_model(
 
     logger, tenths = get_run_logger(), None
 
-    def progress(done: int, total: int, text: str = "") -> None:
+    def progress(done: float, total: float, text: str = "") -> None:
         nonlocal tenths
         if tenths != (tenths := 10 * done // max(total, 1)):
             logger.info("%d%% %s", 10 * tenths, printable(text))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
-from models.learner import Progress
+from featurestore.progress import Progress
 from models.runs.training import train
 
 if TYPE_CHECKING:

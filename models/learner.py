@@ -1,7 +1,7 @@
 """The one interface that every kind of model implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,10 +10,8 @@ import numpy as np
 from featurestore.axes import Axes
 from featurestore.catalog.experiment import Experiment, Normalize
 from featurestore.experiments.exposure import Exposure
+from featurestore.progress import Progress
 from featurestore.reading.segments import Segments
-
-Progress = Callable[[int, int, str], None]
-"""Called with the steps done, the steps in all, and a few words."""
 
 History = dict[str, list[dict[str, float]]]
 """For each stage (`pretraining`, `training`), a row an epoch: `epoch` and what was measured.

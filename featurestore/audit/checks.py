@@ -6,12 +6,13 @@ from featurestore.audit.confounds import confounds
 from featurestore.audit.finding import Finding
 from featurestore.audit.leaks import copies, straddlers
 from featurestore.audit.quality import faults, few_subjects
-from featurestore.audit.surveys import Progress, surveys_of
+from featurestore.audit.surveys import surveys_of
 from featurestore.audit.suspects import acoustic_suspects, column_suspects, file_suspects
 from featurestore.catalog.experiment import Experiment
 from featurestore.errors import FeatureStoreError
 from featurestore.experiments.cohorts import gather
 from featurestore.experiments.division import divide
+from featurestore.progress import Progress
 
 if TYPE_CHECKING:
     from featurestore.store import FeatureStore

@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -18,13 +18,13 @@ from featurestore.audit.survey import STEP, Survey
 from featurestore.axes import FREQUENCY
 from featurestore.build.workers import usable_cores
 from featurestore.errors import AudioError, DamagedEntryError
+from featurestore.progress import Progress
 from featurestore.text import counted
 
 if TYPE_CHECKING:
     from featurestore.reading.view import DatasetView
     from featurestore.store import FeatureStore
 
-Progress = Callable[[int, int, str], object]
 VERSION = 1
 """Raised by any change to what a survey holds."""
 

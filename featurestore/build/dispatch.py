@@ -6,8 +6,9 @@ from functools import partial
 from featurestore.build.batches import MOST_THREADS, PROCESS_FILES, PROCESS_SAMPLES, batched
 from featurestore.build.compute import compute_batch
 from featurestore.build.jobs import Fault, Job
-from featurestore.build.workers import Observer, Progress, Stopped, WorkerDied, Workers
+from featurestore.build.workers import Observer, Stopped, WorkerDied, Workers
 from featurestore.folders import Folder
+from featurestore.progress import Progress
 from featurestore.transforms.device import resolve_device
 
 DIED = Fault("its worker died twice, perhaps out of memory. Build with fewer --workers.", False)

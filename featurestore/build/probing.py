@@ -5,10 +5,11 @@ from functools import partial
 
 from featurestore.audio.info import AudioInfo
 from featurestore.build.batches import PROCESS_FILES, batched
-from featurestore.build.workers import Progress, WorkerDied, Workers
+from featurestore.build.workers import WorkerDied, Workers
 from featurestore.catalog.dataset import Dataset
 from featurestore.errors import AudioError
 from featurestore.folders import Stamp
+from featurestore.progress import Progress
 
 
 def probe_changed(

@@ -9,8 +9,9 @@ from featurestore.build.recording import record
 from featurestore.build.reporting import report
 from featurestore.build.summary import Summary
 from featurestore.build.survey import survey
-from featurestore.build.workers import Observer, Progress, Workers
+from featurestore.build.workers import Observer, Workers
 from featurestore.errors import FeatureStoreError
+from featurestore.progress import Progress
 from featurestore.storage import root
 from featurestore.storage.refs import Refs
 from featurestore.transforms.device import resolve_device

@@ -7,12 +7,13 @@ from functools import cached_property
 from featurestore.audio.folder import find_audio, no_recordings
 from featurestore.audio.info import AudioInfo
 from featurestore.build.probing import probe_changed
-from featurestore.build.workers import Progress, Workers
+from featurestore.build.workers import Workers
 from featurestore.catalog.dataset import Dataset
 from featurestore.errors import FeatureStoreError, listing
 from featurestore.folders.local import BROKEN_LINK
 from featurestore.labels.join import join_labels
 from featurestore.labels.rows import Candidates
+from featurestore.progress import Progress
 from featurestore.storage.manifest import Manifest, read_as
 from featurestore.text import counted
 

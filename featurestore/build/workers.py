@@ -22,10 +22,6 @@ NO_RESTARTS = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 """loky would take a worker that grows by 300 MB, as importing PyTorch does, for a leak."""
 
 
-Progress = Callable[[float, float, str], Any]
-"""Takes the amount done, the total, and what is being done."""
-
-
 class Observer(Protocol):
     """Runs one batch and returns its result. The Prefect flow makes a task of each this way."""
 

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from featurestore.audio.file import AudioFile
 from featurestore.build.batches import batched
 from featurestore.build.summary import Summary
-from featurestore.build.workers import Progress, Workers
+from featurestore.build.workers import Workers
 from featurestore.errors import AudioError, DamagedEntryError, FeatureStoreError, listing
+from featurestore.progress import Progress
 from featurestore.reading.view import DatasetView
 from featurestore.storage.entry import Entry, withdraw
 from featurestore.storage.form import EntryForm

@@ -11,6 +11,7 @@ from torch.utils.data import ConcatDataset
 from featurestore.errors import FeatureStoreError
 from featurestore.experiments.exposure import Exposure
 from featurestore.experiments.sides import thinned
+from featurestore.progress import Progress
 from featurestore.reading.segments import Segments
 from models.contrastive import recipes
 from models.contrastive.design import Design
@@ -18,7 +19,7 @@ from models.contrastive.loss import collapsed
 from models.contrastive.network import EMBEDDING, Tfc
 from models.contrastive.objectives import Objectives
 from models.contrastive.saved import Saved, inherit
-from models.learner import Learner, Lesson, Problem, Progress
+from models.learner import Learner, Lesson, Problem
 from models.training.checkpoints import Weights, weights_of
 from models.training.committee import mean_probabilities, members, validation
 from models.training.feed import Batch, Feed

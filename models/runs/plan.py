@@ -15,9 +15,10 @@ from featurestore.experiments.division import Division, divide
 from featurestore.experiments.exposure import Exposure
 from featurestore.experiments.sides import Sides
 from featurestore.experiments.splitfile import UNUSED
+from featurestore.progress import Progress
 from featurestore.reading.segments import Segments
 from featurestore.text import counted
-from models.learner import Lesson, Progress
+from models.learner import Lesson
 from models.registry import learner_class
 from models.runs.identity import fingerprint
 from models.runs.record import AudioRecord, FeatureRecord, Record

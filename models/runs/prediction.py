@@ -14,11 +14,11 @@ from featurestore.audio.folder import SUFFIXES, find_audio
 from featurestore.audio.info import Channel
 from featurestore.errors import AudioError, FeatureStoreError
 from featurestore.folders import is_remote
+from featurestore.progress import Progress
 from featurestore.reading.segments import Segments, Track
 from featurestore.text import counted
 from featurestore.transforms.device import resolve_device
 from models.evaluation.predictions import Predictions
-from models.learner import Progress
 from models.runs.features import feature_device
 from models.runs.folder import RunFolder
 from models.runs.listening import Heard, Listener

@@ -8,7 +8,8 @@ from featurestore.audit import Finding, audit, refuse_grave
 from featurestore.catalog.experiment import Experiment
 from featurestore.catalog.validation import check_name
 from featurestore.folders.local import remove
-from models.learner import Learner, Progress
+from featurestore.progress import Progress
+from models.learner import Learner
 from models.registry import learner_class
 from models.runs.features import build_missing
 from models.runs.folder import HISTORY, METRICS, REPORT, RunFolder, read_json, write_json
@@ -89,7 +90,7 @@ def _fitted(planned: Plan, fold: int, draft: RunFolder, device: str, progress: P
         scratch.mkdir(exist_ok=True)
         prefix = f"fold {fold} of {planned.record.folds}: " if planned.record.folds > 1 else ""
 
-        def told(done: int, total: int, text: str = "") -> None:
+        def told(done: float, total: float, text: str = "") -> None:
             progress(done, total, prefix + text)
 
         learner = planned.record.learner(device)

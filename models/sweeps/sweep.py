@@ -12,8 +12,8 @@ from featurestore.build.workers import WorkerDied, Workers, usable_cores
 from featurestore.catalog.experiment import Experiment
 from featurestore.errors import FeatureStoreError
 from featurestore.experiments.division import divide
+from featurestore.progress import Progress
 from featurestore.store import FeatureStore
-from models.learner import Progress
 from models.runs.features import build_missing
 from models.runs.folder import RunFolder
 from models.runs.identity import fingerprint

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from featurestore.errors import FeatureStoreError
+from featurestore.progress import Progress
 from models.training.checkpoints import Outcome
 from models.training.feed import Batch, Feed
 from models.training.machine import repeatable, reusing_memory, seeded
@@ -38,7 +39,7 @@ class Trainer:
     """Figures for the history, with a `score` that is higher for a better network."""
     pass_size: int | None = None
     """The most segments in one pass. A larger batch is divided, and its gradients added up."""
-    progress: Callable[[int, int, str], None] | None = None
+    progress: Progress | None = None
     optimiser: torch.optim.Optimizer = field(init=False)
 
     def __post_init__(self) -> None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
@@ -37,6 +38,15 @@ def test_a_view_with_gaps_is_scaled(feature):
     levels = np.arange(60, dtype=np.float32).reshape(6, 10)
     expected = feature.to_scale(levels[:, :4].copy())
     np.testing.assert_array_equal(feature.to_scale(levels[:, :4]), expected)
+
+
+@pytest.mark.parametrize("feature", [LOG1P, DB])
+def test_another_library_s_array_is_scaled_alike_by_its_own_ufuncs(feature):
+    levels = np.geomspace(1e-9, 1e9, 100, dtype=np.float32)
+    scaled = feature.to_scale(xr.Variable("level", levels.copy()))
+    assert isinstance(scaled, xr.Variable)
+    assert scaled.dtype == np.float32
+    np.testing.assert_allclose(scaled, feature.to_scale(levels), rtol=1e-6)
 
 
 @pytest.mark.parametrize("feature", [LOG1P, DB])
