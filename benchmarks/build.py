@@ -45,8 +45,9 @@ def clip_rows() -> Iterator[Row]:
     with TemporaryDirectory() as scratch:
         short = Path(scratch)
         write_clips(short, 7000)
-        first = min(_first(short, THREE, 2) for _ in range(2))
-        peer = min(_peer(short, "lhotse", THREE) for _ in range(2))
+        # They take turns, to share the disk's slow spells.
+        turns = [(_first(short, THREE, 2), _peer(short, "lhotse", THREE)) for _ in range(3)]
+        first, peer = map(min, zip(*turns, strict=True))
         work = "`featurestore build`: 7,000 clips of about 1 s, three settings"
         yield Row(work, "lhotse, a pass for each setting", first, peer, 2, 5)
         again = min(featurestore(short, "build", "--workers", 2).seconds for _ in range(5))
