@@ -25,6 +25,7 @@ def dispatch(
     """Compute every job, and return the faults by audio key."""
     total, done, counting = sum(job.audio.samples for job in jobs), 0, threading.Lock()
     batches = list(batched(jobs, lambda job: job.audio.samples, workers.count))
+    # Only among many files do inodes matter enough to share them.
     threads, many = 1, len(jobs) >= PROCESS_FILES
     if not workers.scheduler:
         # Long recordings leave the interpreter free, unless many threads queue for it.
