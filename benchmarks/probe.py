@@ -17,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.voices import WORK, Voices, Work, voices_store
 from featurestore.catalog.pretraining import Pretraining
+from featurestore.progress import silent
 from flows.terminal import table
 from models.contrastive.learner import ContrastiveLearner
 from models.evaluation.decisions import uar
@@ -63,7 +64,7 @@ def main(voices: Voices, work: Work = WORK) -> None:
         planned = plan(store, "tfc", usual.model_copy(update={"pretraining": pretraining}), "auto")
         learner = ContrastiveLearner(planned.record.problem)
         with tempfile.TemporaryDirectory() as scratch:
-            lesson = planned.lesson(1, Path(scratch), lambda *_: None)
+            lesson = planned.lesson(1, Path(scratch), silent)
             if pretraining.epochs == 0:
                 calibrate(learner, lesson)
                 losses = ["", ""]

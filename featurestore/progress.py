@@ -4,3 +4,12 @@ from collections.abc import Callable
 
 Progress = Callable[[float, float, str], object]
 """Takes the amount done, the total, and what is being done."""
+
+
+def silent(done: float, total: float, text: str) -> None:
+    """Progress that nobody follows."""
+
+
+def prefixed(prefix: str, progress: Progress) -> Progress:
+    """Progress whose text opens with `prefix`."""
+    return lambda done, total, text: progress(done, total, prefix + text)

@@ -12,7 +12,7 @@ from featurestore.build.workers import Observer, Workers
 from featurestore.catalog.catalog import load_catalog
 from featurestore.errors import FeatureStoreError, listing
 from featurestore.folders import folder_at
-from featurestore.progress import Progress
+from featurestore.progress import Progress, silent
 from featurestore.reading import contents
 from featurestore.reading.view import DatasetView
 from featurestore.storage.entry import Entry
@@ -25,10 +25,6 @@ if TYPE_CHECKING:
 
     from featurestore.reading.segments import Segments
     from featurestore.upkeep.verify import Verdict
-
-
-def _silent(done: float, total: float, text: str) -> None:
-    """Progress that nobody follows."""
 
 
 class FeatureStore:
@@ -65,7 +61,7 @@ class FeatureStore:
         if not names:
             raise FeatureStoreError(f"{self.catalog.path.name} has no datasets. Add one.")
         chosen = [features] if isinstance(features, str) else features
-        report = progress or _silent
+        report = progress or silent
         with Workers(workers, scheduler) as pool:
             summary = run.build(self.refs, names, chosen, pool, device, dry_run, report, observe)
         if summary.failed and not progress:
@@ -151,7 +147,7 @@ class FeatureStore:
         """Check every entry's checksums and, with `repair`, rebuild the damaged ones."""
         from featurestore.upkeep.verify import verify
 
-        return verify(self, self._chosen(dataset), repair, progress or _silent)
+        return verify(self, self._chosen(dataset), repair, progress or silent)
 
     def _chosen(self, dataset: str | None) -> list[str]:
         return list(self.catalog.datasets) if dataset is None else [dataset]

@@ -8,6 +8,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.states import Completed, Failed
 
 from featurestore.errors import FeatureStoreError, listing
+from featurestore.progress import silent
 from featurestore.store import FeatureStore
 from featurestore.text import printable
 from flows.artifacts import publish
@@ -47,7 +48,7 @@ def build_features(
             workers=workers,
             device=device,
             scheduler=scheduler,
-            progress=lambda done, total, text: None,
+            progress=silent,
             observe=_as_task,
         )
     except FeatureStoreError as error:

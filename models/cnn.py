@@ -70,8 +70,7 @@ class CnnLearner(Learner):
         valid = Feed(lesson.valid, lesson.valid.labels, self.device)
 
         def validate(network: nn.Module) -> dict[str, float]:
-            figures = validation(network, valid, self._scored_at_once)
-            return figures | {"score": figures["valid_uar"]}
+            return validation(network, valid, self._scored_at_once)
 
         trainer = self.trainer(lesson.train)
         trainer.validate, trainer.progress = validate, lesson.progress

@@ -41,8 +41,7 @@ def _products(features: tuple[StoredFeature, ...], rate: float) -> list[_Product
     for settings, version, key in features:
         identity = json.dumps(settings.identity())
         method = {"feature_key": key, "settings": identity, "transform_version": version}
-        form = EntryForm(settings.kind, settings.axes(rate), settings.describe())
-        products.append(_Product(key, settings, form, method))
+        products.append(_Product(key, settings, EntryForm.of(settings, rate), method))
     return products
 
 

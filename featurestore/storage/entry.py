@@ -92,11 +92,12 @@ class Entry:
         group = self._group()
         arrays = group["consolidated_metadata"]["metadata"]
         data = arrays[group["attributes"]["variable"]]
-        shape = data["shape"][0], zarr.chunk_rows(data)
-        documents = {name: json.loads(own) for name, own in form.documents(*shape).items()}
-        if documents != arrays or not form.attributes.items() <= group["attributes"].items():
+        frames = data["shape"][0]
+        documents = form.documents(frames, zarr.chunk_rows(data))
+        expected = {name: json.loads(own) for name, own in documents.items()}
+        if expected != arrays or not form.attributes.items() <= group["attributes"].items():
             return
-        for name, content in form.files(*shape):
+        for name, content in form.files(frames, documents):
             with suppress(DamagedEntryError):
                 if self._file(name) == content:
                     continue

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 
 from featurestore.axes import TIME, Axes
 from featurestore.storage import zarr_format as zarr
+from featurestore.transforms import Feature
 
 CHUNK_BYTES = 1 << 20
 TIME_ROWS = CHUNK_BYTES // 8
@@ -41,6 +43,10 @@ class EntryForm:
         )
         self._ticks = zarr.encoded(np.array(axes.ticks, str if textual else "<f8"))
 
+    @classmethod
+    def of(cls, feature: Feature, audio_rate: float) -> Self:
+        return cls(feature.kind, feature.axes(audio_rate), feature.describe())
+
     def rows(self, frames: int) -> int:
         """The frames in a chunk of values."""
         return _even_rows(frames, max(CHUNK_BYTES // (4 * self.width), 1))
@@ -56,12 +62,12 @@ class EntryForm:
         )
         return {self.variable: data, TIME: along, axes.name: self._across}
 
-    def files(self, frames: int, rows: int) -> Iterator[tuple[str, bytes]]:
+    def files(self, frames: int, documents: dict[str, bytes]) -> Iterator[tuple[str, bytes]]:
         """Every file but the values' chunks and the group's metadata."""
         time_rows, packed = _even_rows(frames, TIME_ROWS), _packs_times(self.axes)
         for index, first in enumerate(range(0, frames, time_rows)):
             times = self.axes.times(first, first + time_rows)
             yield zarr.chunk_name(TIME, index, 1), zarr.encoded(times, packed)
         yield zarr.chunk_name(self.axes.name, 0, 1), self._ticks
-        for array, document in self.documents(frames, rows).items():
+        for array, document in documents.items():
             yield f"{array}/{zarr.GROUP}", document

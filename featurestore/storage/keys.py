@@ -27,3 +27,8 @@ class StoredFeature(NamedTuple):
     def current(cls, settings: Feature) -> Self:
         key = f"{settings.kind}-{short_hash([settings.identity(), settings.version])}"
         return cls(settings, settings.version, key)
+
+    @property
+    def is_current(self) -> bool:
+        """Whether this release would compute it as it was computed."""
+        return self.key == self.current(self.settings).key

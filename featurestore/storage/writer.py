@@ -23,7 +23,8 @@ Originals = dict[bytes, str]
 
 @lru_cache(2048)
 def _short(form: EntryForm, frames: int, rows: int) -> tuple[dict[str, bytes], bytes]:
-    return dict(form.files(frames, rows)), zarr.members(form.documents(frames, rows))
+    documents = form.documents(frames, rows)
+    return dict(form.files(frames, documents)), zarr.members(documents)
 
 
 class EntryWriter:
@@ -59,8 +60,9 @@ class EntryWriter:
         if frames <= SHORT:
             self.common, members = _short(form, frames, self.rows)
         else:
-            members = zarr.members(form.documents(frames, self.rows))
-            for name, content in form.files(frames, self.rows):
+            documents = form.documents(frames, self.rows)
+            members = zarr.members(documents)
+            for name, content in form.files(frames, documents):
                 self._add(name, content)
         self.unwritten[zarr.GROUP] = zarr.group_document(form.attributes | provenance, members)
 

@@ -14,7 +14,6 @@ from featurestore.progress import Progress
 from featurestore.reading.view import DatasetView
 from featurestore.storage.entry import Entry, withdraw
 from featurestore.storage.form import EntryForm
-from featurestore.storage.keys import StoredFeature
 from featurestore.storage.refs import DamagedRefError
 
 if TYPE_CHECKING:
@@ -126,18 +125,16 @@ def _repair(
 def _restored(view: DatasetView, damage: Damage) -> bool:
     """Whether it was enough to write the files that need no audio."""
     stored, entry = view.feature(damage.feature), view.entry(damage.feature, damage.recording)
-    settings = stored.settings
-    if stored != StoredFeature.current(settings):
+    if not stored.is_current:
         return False
-    axes = settings.axes(view.audio[damage.recording].sample_rate)
+    form = EntryForm.of(stored.settings, view.audio[damage.recording].sample_rate)
     with suppress(DamagedEntryError):
-        entry.restore(EntryForm(settings.kind, axes, settings.describe()))
+        entry.restore(form)
     return not _fault(entry)
 
 
 def _obstacle(view: DatasetView, damage: Damage) -> str | None:
-    stored = view.feature(damage.feature)
-    if stored.key != StoredFeature.current(stored.settings).key:
+    if not view.feature(damage.feature).is_current:
         return "an earlier version of its transform built it. Run `featurestore build`."
     try:
         AudioFile.of(view.settings, damage.recording).probe()

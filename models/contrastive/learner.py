@@ -11,7 +11,7 @@ from torch.utils.data import ConcatDataset
 from featurestore.errors import FeatureStoreError
 from featurestore.experiments.exposure import Exposure
 from featurestore.experiments.sides import thinned
-from featurestore.progress import Progress
+from featurestore.progress import prefixed
 from featurestore.reading.segments import Segments
 from models.contrastive import recipes
 from models.contrastive.design import Design
@@ -92,7 +92,7 @@ class ContrastiveLearner(Learner):
             recipe,
             experiment.seed,
             validate=lambda _: {"score": objectives.epoch_score()},
-            progress=_named("pre-training", lesson.progress),
+            progress=prefixed("pre-training, ", lesson.progress),
         ).fit(lesson.scratch / "pretraining.safetensors")
         flat = collapsed(recipe.batch_size)
         self.history["pretraining"] = [row | {"collapsed_loss": flat} for row in outcome.history]
@@ -111,19 +111,14 @@ class ContrastiveLearner(Learner):
             self.network.encoders.freeze(statistics=trained)
         judged = thinned(lesson.valid, lesson.valid.labels, MOST_VALIDATED_A_CLASS)
         valid = Feed(judged, judged.labels, self.device)
-
-        def validate(network: Tfc) -> dict[str, float]:
-            figures = validation(network, valid, self._at_once)
-            return figures | {"score": figures["valid_uar"]}
-
         outcome = Trainer(
             self.network,
             self._objectives.fine_tuning,
             Feed(lesson.train, lesson.train.labels, self.device),
             recipes.fine_tuning(experiment, len(lesson.train)),
             experiment.seed + 2**32,  # Draws other batches than pre-training does, for any seed.
-            validate=validate,
-            progress=_named("fine-tuning", lesson.progress),
+            validate=lambda network: validation(network, valid, self._at_once),
+            progress=prefixed("fine-tuning, ", lesson.progress),
         ).fit(lesson.scratch / "training.safetensors")
         self.history["training"] = outcome.history
         return list(outcome.best.values())
@@ -156,7 +151,3 @@ class ContrastiveLearner(Learner):
         feed = Feed(segments, None, self.device, keep=False)
         with reusing_memory():
             return outputs(compute, feed, self._at_once).numpy()
-
-
-def _named(stage: str, progress: Progress) -> Progress:
-    return lambda done, total, text: progress(done, total, f"{stage}, {text}")

@@ -8,7 +8,7 @@ from featurestore.audit import Finding, audit, refuse_grave
 from featurestore.catalog.experiment import Experiment
 from featurestore.catalog.validation import check_name
 from featurestore.folders.local import remove
-from featurestore.progress import Progress
+from featurestore.progress import Progress, prefixed, silent
 from models.learner import Learner
 from models.registry import learner_class
 from models.runs.features import build_missing
@@ -44,7 +44,7 @@ def train(
     and trains nothing once the run is finished.
     """
     experiment = experiment or store.catalog.experiment(name)
-    progress = progress or (lambda done, total, text: None)
+    progress = progress or silent
     learner_class(experiment.model)
     folder = RunFolder(Path(out) if out else default_folder(store, name))
     if build:
@@ -89,12 +89,8 @@ def _fitted(planned: Plan, fold: int, draft: RunFolder, device: str, progress: P
         scratch, saving = draft.path / f"fold-{fold}", draft.path / "saving"
         scratch.mkdir(exist_ok=True)
         prefix = f"fold {fold} of {planned.record.folds}: " if planned.record.folds > 1 else ""
-
-        def told(done: float, total: float, text: str = "") -> None:
-            progress(done, total, prefix + text)
-
         learner = planned.record.learner(device)
-        learner.fit(planned.lesson(fold, scratch, told))
+        learner.fit(planned.lesson(fold, scratch, prefixed(prefix, progress)))
         remove(saving)
         saving.mkdir()
         learner.save(saving)

@@ -13,6 +13,7 @@ from featurestore.audit import Finding
 from featurestore.errors import listing
 from featurestore.text import counted, write_csv
 from models.runs.folder import LEADERBOARD
+from models.runs.summary import remarks
 from models.sweeps.ranking import LEVELS, Finished, Score, Standing, scores
 from models.sweeps.variants import Failure, setting, shown
 
@@ -84,7 +85,7 @@ class Leaderboard:
         }
 
     def remarks(self) -> list[str]:
-        return [*map(str, self.findings), *(f"Note: {note}" for note in self.notes)]
+        return remarks([finding.as_json() for finding in self.findings], self.notes)
 
     def table(self) -> tuple[list[str], list[list[str]]]:
         header = ["Rank", "Setting", "Seeds", "Valid UAR, segments", "Valid UAR, subjects", ""]

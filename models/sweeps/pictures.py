@@ -12,7 +12,7 @@ from featurestore.axes import FREQUENCY
 from featurestore.plots.style import COLOURS, figure
 from models.reports.curves import STAGES
 from models.reports.page import data_uri
-from models.runs.folder import read_json
+from models.runs.folder import HISTORY, read_json
 from models.runs.record import Record
 from models.sweeps.ranking import Standing
 
@@ -48,7 +48,7 @@ def loss_figure(standings: Sequence[Standing]) -> str | None:
     """The leading settings' losses, overlaid, each the mean over its seeds and folds."""
     curves: dict[tuple[str, str], dict[int, pd.Series]] = {}
     for standing in standings[:MOST_CURVES]:
-        folds = [fold for run in standing.runs for fold in read_json(run.folder / "history.json")]
+        folds = [fold for run in standing.runs for fold in read_json(run.folder / HISTORY)]
         for stage in STAGES:
             rows = pd.DataFrame([row for fold in folds for row in fold.get(stage, [])])
             for key in [key for key in _LOSSES if key in rows]:

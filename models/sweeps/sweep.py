@@ -12,10 +12,10 @@ from featurestore.build.workers import WorkerDied, Workers, usable_cores
 from featurestore.catalog.experiment import Experiment
 from featurestore.errors import FeatureStoreError
 from featurestore.experiments.division import divide
-from featurestore.progress import Progress
+from featurestore.progress import Progress, silent
 from featurestore.store import FeatureStore
 from models.runs.features import build_missing
-from models.runs.folder import RunFolder
+from models.runs.folder import REPORT, RunFolder
 from models.runs.identity import fingerprint
 from models.runs.training import default_folder, train
 from models.sweeps.leaderboard import Leaderboard
@@ -43,7 +43,7 @@ def run_sweep(
     A run's folder is named after its settings and data. So the same call carries on after a kill,
     and a changed run is trained beside the old one, which is left alone.
     """
-    progress = progress or (lambda done, total, text: None)
+    progress = progress or silent
     folder = (Path(out) if out else default_folder(store, name)).absolute()
     if RunFolder(folder).finished and not overwrite:
         raise FeatureStoreError(
@@ -82,7 +82,7 @@ def run_sweep(
 
     standings = rank(runs)
     best = standings[0].runs[0]
-    if not (best.folder / "report.html").exists():
+    if not (best.folder / REPORT).exists():
         progress(len(pending), len(pending), "the winner's report")
         experiment = best.variant.experiment
         train(store, name, experiment, out=best.folder, device=device, build=False)

@@ -15,14 +15,16 @@ from models.training.inference import outputs
 
 
 def validation(network: Callable[..., Tensor], feed: Feed, size: int) -> dict[str, float]:
-    """`valid_loss`, with the classes weighted equally, and `valid_uar` at the best threshold."""
+    """`valid_loss`, with the classes weighted equally, and `valid_uar` at the best threshold.
+
+    That UAR is also the `score` by which checkpoints are kept.
+    """
     logits = outputs(lambda batch: network(*batch.inputs), feed, size).double()
     losses = functional.cross_entropy(logits, torch.as_tensor(feed.labels), reduction="none")
     classes = np.unique(feed.labels, return_inverse=True)[1]
-    return {
-        "valid_loss": float(group_means(losses.numpy()[:, None], classes).mean()),
-        "valid_uar": best_threshold(logits.softmax(1).numpy(), feed.labels)[1],
-    }
+    loss = float(group_means(losses.numpy()[:, None], classes).mean())
+    uar = best_threshold(logits.softmax(1).numpy(), feed.labels)[1]
+    return {"valid_loss": loss, "valid_uar": uar, "score": uar}
 
 
 def members(network: nn.Module, checkpoints: Iterable[Weights]) -> list[nn.Module]:
