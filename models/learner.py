@@ -1,8 +1,9 @@
 """The one interface that every kind of model implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,22 @@ class ModelSpec:
     """The lab's own network, if the experiment names one."""
 
 
+@dataclass(eq=False)
+class Shared:
+    """What the folds of one run have in common, so that a segment is read once for all of them."""
+
+    sides: Sequence[Segments]
+    """Every fold's training and validation segments."""
+    kept: dict[str, Any] = field(default_factory=dict)
+    """The values read so far, by the device that holds them. Only loaders look inside."""
+
+    @cached_property
+    def places(self) -> dict[Hashable, int]:
+        """A number for each distinct segment, by its identity."""
+        distinct = dict.fromkeys(each for side in self.sides for each in side.identities())
+        return {identity: place for place, identity in enumerate(distinct)}
+
+
 @dataclass(frozen=True)
 class TrainingData:
     """All that a model may learn from. No test recording or label is in it."""
@@ -59,6 +76,7 @@ class TrainingData:
     start: Path | None
     """The folder of an earlier run's weights, checked, if the experiment starts from them."""
     progress: Progress
+    shared: Shared | None = None
 
 
 class Learner(ABC):
@@ -84,6 +102,11 @@ class Learner(ABC):
         """Sentences from `fit`, or from scoring, that the user should read."""
         self.used: dict[str, Any] = {}
         """Filled by `fit` with the settings that it worked out or chose. The run saves it."""
+
+    @property
+    def side_by_side(self) -> bool:
+        """Whether its folds are better fitted at once, in threads. That must change no result."""
+        return False
 
     @classmethod
     def normalize_for(cls, experiment: Experiment) -> Normalize:

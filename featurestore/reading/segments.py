@@ -220,12 +220,17 @@ class Segments:
                 self.read(name, index, out)
         return batch
 
+    def identities(self) -> list[tuple]:
+        """A key for each segment. It has the same one in every fold that is cut from its tracks."""
+        sources, bounds = next(iter(self.tracks.values())).sources, self.bounds.tolist()
+        places = zip(self.owners.tolist(), self.starts.tolist(), strict=True)
+        return [(id(sources[owner]), start, *bounds[owner]) for owner, start in places]
+
     def summarised(self, name: str, summary: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """`summary` of one feature of each segment, computed once for all folds and sides."""
         track, rows = self.tracks[name], []
-        places = zip(self.owners.tolist(), self.starts.tolist(), strict=True)
-        for index, (owner, start) in enumerate(places):
-            key = summary, self.normalize, id(track.sources[owner]), start, *self.bounds[owner]
+        for index, identity in enumerate(self.identities()):
+            key = summary, self.normalize, *identity
             if key not in track.summaries:
                 track.summaries[key] = summary(self.read(name, index))
             rows.append(track.summaries[key])

@@ -13,3 +13,5 @@ NETWORKS = {
     "swin_conv": "models.cnn.swin:swin_conv",
     "2x2xconv_att": "models.cnn.networks:TwoStream",
 }
+APART = {"2xconv_fc", "3xconv_fc", "3xconv_2xfc", "4xconv_2xfc", "2x2xconv_att"}
+"""Those that draw only through `drawn_on`, so that their folds can be trained side by side."""

@@ -9,6 +9,7 @@ from torch.nn import functional
 from featurestore.errors import FeatureStoreError
 from models.cnn.conv_pool import Pool, conv_pool
 from models.training.batch_norm import batch_norm
+from models.training.machine import drawn_on
 
 Shape = tuple[int, int]
 
@@ -32,7 +33,7 @@ class Block(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         assert self.conv.bias is not None
         weight, bias = self.conv.weight, self.conv.bias
-        return self.norm(conv_pool(images, weight, bias, self.pool, training=self.training))
+        return self.norm(conv_pool(images, weight, bias, self.pool))
 
 
 def paper_block(inputs: int, outputs: int, kernel: int) -> nn.Module:
@@ -109,6 +110,16 @@ def pooling(channels: int, bands: int, paper: bool) -> OverTime | OverAll:
     return OverAll(channels) if paper else OverTime(channels, bands)
 
 
+class Dropout(nn.Dropout):
+    """PyTorch's own cannot draw from a thread's generator."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not self.training or (generator := drawn_on(values)["generator"]) is None:
+            return super().forward(values)
+        kept = torch.empty_like(values).bernoulli_(1 - self.p, generator=generator)
+        return values * kept.div_(1 - self.p)
+
+
 class Dense(nn.Module):
     """Dense layers. Two classes share one output, which makes the loss binary cross-entropy."""
 
@@ -120,7 +131,7 @@ class Dense(nn.Module):
             size = width
         self.binary = classes == 2
         outputs = 1 if self.binary else classes
-        self.layers.extend([nn.Dropout(0.5 if paper else 0.3), nn.Linear(size, outputs)])
+        self.layers.extend([Dropout(0.5 if paper else 0.3), nn.Linear(size, outputs)])
 
     def forward(self, vectors: Tensor) -> Tensor:
         logits = self.layers(vectors).float()

@@ -12,17 +12,17 @@ from torch.nn import functional
 
 from featurestore.errors import FeatureStoreError
 from featurestore.reading.segments import Segments
-from models.cnn import NETWORKS
+from models.cnn import APART, NETWORKS
 from models.cnn.own import own_network
-from models.cnn.recipes import recipe_for
+from models.cnn.recipes import MOST_IN_A_BATCH, recipe_for
 from models.cnn.regression import Regressor
-from models.learner import ModelSpec, TrainingData
+from models.learner import ModelSpec, Shared, TrainingData
 from models.training.checkpoints import read_weights, write_weights
 from models.training.ensemble import mean_probabilities, outputs, validation
-from models.training.learner import NetworkLearner, on_device
+from models.training.learner import SMALL_BATCH, NetworkLearner, on_device
 from models.training.loader import Batch, Loader
 from models.training.loop import Trainer
-from models.training.machine import reusing_memory, seeded, segments_a_pass
+from models.training.machine import drawn_on, reusing_memory, seeded, segments_a_pass
 
 WEIGHTS = "weights.safetensors"
 LABEL_SMOOTHING = 0.1
@@ -47,6 +47,13 @@ class CnnLearner(NetworkLearner):
         self.values = sum(times * width for times, width in self.shapes)
         self._build()
 
+    @property
+    def side_by_side(self) -> bool:
+        experiment = self.spec.experiment
+        batch = self.values * (experiment.training.batch_size or MOST_IN_A_BATCH)
+        small = batch <= SMALL_BATCH and not self.paper
+        return small and self.device == "cpu" and experiment.model in APART
+
     def _build(self) -> None:
         spec = self.spec
         with seeded("cpu", spec.experiment.seed):
@@ -59,7 +66,7 @@ class CnnLearner(NetworkLearner):
         if self.regression:
             self.network = Regressor(self.network)
 
-    def trainer(self, train: Segments) -> Trainer:
+    def trainer(self, train: Segments, shared: Shared | None = None) -> Trainer:
         """This network's training on these segments, as yet without validation."""
         experiment = self.spec.experiment
         rate = getattr(self.network, "learning_rate", None)
@@ -76,9 +83,12 @@ class CnnLearner(NetworkLearner):
                 return network.loss(answers, batch.labels)
             return functional.cross_entropy(answers, batch.labels, label_smoothing=smoothing)
 
-        loader = Loader(train, train.labels, self.device)
+        loader = Loader(train, train.labels, self.device, shared=shared)
         size = segments_a_pass(self.network.to(self.device), self.shapes, loader.device)
-        return Trainer(self.network, loss, loader, recipe, experiment.seed, pass_size=size)
+        apart = experiment.model in APART
+        return Trainer(
+            self.network, loss, loader, recipe, experiment.seed, pass_size=size, apart=apart
+        )
 
     @on_device
     def fit(self, data: TrainingData) -> None:
@@ -89,14 +99,14 @@ class CnnLearner(NetworkLearner):
                     f"{name} has missing values, which a CNN cannot read. Give it a spectrogram,"
                     " or use a classical model such as svm."
                 )
-        valid = Loader(data.valid, data.valid.labels, self.device)
+        valid = Loader(data.valid, data.valid.labels, self.device, shared=data.shared)
 
         def validate(network: nn.Module) -> dict[str, float]:
             if isinstance(network, Regressor):
                 return network.validation(valid, self._scored_at_once, self.spec.target)
             return validation(network, valid, self._scored_at_once, self.spec.target)
 
-        trainer = self.trainer(data.train)
+        trainer = self.trainer(data.train, data.shared)
         trainer.validate, trainer.progress = validate, data.progress
         outcome = trainer.fit(data.scratch / "training.safetensors")
         self._adopt({f"epoch-{epoch}": weights for epoch, weights in outcome.best.items()})
@@ -162,11 +172,11 @@ class CnnLearner(NetworkLearner):
 def altered(segments: Tensor) -> Tensor:
     """Each of float32[segment, time, width], rotated in time and tilted by a smooth gain curve."""
     count, times, width = segments.shape
-    device = segments.device
+    device, drawn = segments.device, drawn_on(segments)
     order = torch.arange(RIPPLES + 1, device=device)[:, None]
     place = (torch.arange(width, device=device) + 0.5) / width
     ripples = torch.cos(math.pi * order * place) / order.clamp(min=1).sqrt()
-    curves = (torch.randn(count, RIPPLES + 1, 1, device=device) * ripples).sum(1, keepdim=True)
-    frames = torch.arange(times, device=device) + torch.randint(times, (count, 1), device=device)
+    curves = (torch.randn(count, RIPPLES + 1, 1, **drawn) * ripples).sum(1, keepdim=True)
+    frames = torch.arange(times, device=device) + torch.randint(times, (count, 1), **drawn)
     rotated = segments[torch.arange(count, device=device)[:, None], frames % times]
     return rotated.mul_(torch.exp(COLOUR * curves))

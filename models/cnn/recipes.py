@@ -17,6 +17,7 @@ PAPER = Recipe(
     decoupled_decay=False,
 )
 
+MOST_IN_A_BATCH = 32
 MOST_EPOCHS, FEWEST_EPOCHS = 40, 16
 VALUES_IN_ALL = 320_000_000
 """Input values that a run sees, between those limits: about 80 s of one processor core."""
@@ -29,7 +30,7 @@ def recipe_for(
     """For so many training segments, of so many values each. `rate` is a network's own."""
     if paper:
         return replace(PAPER, **training.given())
-    batch_size = training.batch_size or min(max(segments // 16 * 2, 8), 32)
+    batch_size = training.batch_size or min(max(segments // 16 * 2, 8), MOST_IN_A_BATCH)
     epochs = training.epochs or _epochs(segments * values, math.ceil(segments / batch_size))
     usual = Recipe(
         epochs,

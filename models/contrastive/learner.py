@@ -22,7 +22,7 @@ from models.contrastive.saved import Saved, inherit
 from models.learner import ModelSpec, TrainingData
 from models.training.checkpoints import Weights, weights_of
 from models.training.ensemble import mean_probabilities, outputs, validation
-from models.training.learner import NetworkLearner, on_device
+from models.training.learner import SMALL_BATCH, NetworkLearner, on_device
 from models.training.loader import Batch, Loader
 from models.training.loop import Trainer
 from models.training.machine import reusing_memory, seeded
@@ -46,8 +46,17 @@ class ContrastiveLearner(NetworkLearner):
         self.design = Design.of(spec)
         if self.design.width:
             self.normalize = spec.experiment.segment.normalize or "level"
+        self._values = self.design.samples * max(self.design.width, 1)
         self._heard = Exposure({})
         self._build()
+
+    @property
+    def side_by_side(self) -> bool:
+        experiment = self.spec.experiment
+        batch = max(
+            stage(experiment, 1).batch_size for stage in (recipes.pretraining, recipes.fine_tuning)
+        )
+        return self.device == "cpu" and batch * self._values <= SMALL_BATCH
 
     def _build(self) -> None:
         spec, experiment = self.spec, self.spec.experiment
@@ -62,8 +71,7 @@ class ContrastiveLearner(NetworkLearner):
             varies_speed=experiment.preset != "paper" and not self.design.width,
             augments_fine_tuning=experiment.training.augment is not False,
         )
-        values = self.design.samples * max(self.design.width, 1)
-        self._at_once = max(1, SAMPLES_SCORED_AT_ONCE[self.device] // values)
+        self._at_once = max(1, SAMPLES_SCORED_AT_ONCE[self.device] // self._values)
 
     @on_device
     def fit(self, data: TrainingData) -> None:
@@ -105,6 +113,7 @@ class ContrastiveLearner(NetworkLearner):
             experiment.seed,
             validate=lambda _: {"score": objectives.epoch_score()},
             progress=prefixed("pre-training, ", data.progress),
+            apart=True,
         )
         outcome = trainer.fit(data.scratch / "pretraining.safetensors")
         self.used["pretraining"] = trainer.used(outcome)
@@ -123,15 +132,16 @@ class ContrastiveLearner(NetworkLearner):
             trained = settings.epochs != 0 or settings.start_from is not None
             self.network.encoders.freeze(statistics=trained)
         judged = thinned(data.valid, data.valid.labels, MOST_VALIDATED_A_CLASS)
-        valid = Loader(judged, judged.labels, self.device)
+        valid = Loader(judged, judged.labels, self.device, shared=data.shared)
         trainer = Trainer(
             self.network,
             self._objectives.fine_tuning,
-            Loader(data.train, data.train.labels, self.device),
+            Loader(data.train, data.train.labels, self.device, shared=data.shared),
             recipes.fine_tuning(experiment, len(data.train)),
             experiment.seed + 2**32,  # Draws other batches than pre-training does, for any seed.
             validate=lambda network: validation(network, valid, self._at_once, self.spec.target),
             progress=prefixed("fine-tuning, ", data.progress),
+            apart=True,
         )
         outcome = trainer.fit(data.scratch / "training.safetensors")
         self.used["training"] = trainer.used(outcome)

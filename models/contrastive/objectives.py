@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from models.contrastive.network import Encoders, Tfc
 from models.training.loader import Batch
+from models.training.machine import drawn_on
 
 CONTRAST_WEIGHT = 0.2
 """Of the contrastive loss in fine-tuning, beside the cross-entropy."""
@@ -112,18 +113,21 @@ def change_speed(waves: Tensor) -> Tensor:
 def augment_time(waves: Tensor) -> Tensor:
     """Jitter (added noise), scaling (a gain that drifts) and one masked stretch."""
     chunks, samples = waves.shape
+    own = drawn_on(waves)
     decibels = NOISE_DB[0] + (NOISE_DB[1] - NOISE_DB[0]) * _draws(waves)
     spread = waves.square().mean(1, keepdim=True).sqrt() * 10 ** (decibels / 20)
-    knots = (GAIN_SPREAD * torch.randn(chunks, 1, GAIN_KNOTS, device=waves.device)).exp()
+    knots = (GAIN_SPREAD * torch.randn(chunks, 1, GAIN_KNOTS, **own)).exp()
     gain = functional.interpolate(knots, samples, mode="linear", align_corners=True)[:, 0]
     length = _draws(waves) * MOST_MASKED * samples
     into = torch.arange(samples, device=waves.device) - _draws(waves) * (samples - length)
-    return (waves + spread * torch.randn_like(waves)) * gain * ((into < 0) | (into >= length))
+    return (
+        (waves + spread * torch.randn(waves.shape, **own)) * gain * ((into < 0) | (into >= length))
+    )
 
 
 def augment_frequency(magnitudes: Tensor) -> Tensor:
     """Some components removed, and others raised by up to a tenth of the mean magnitude."""
-    lots = torch.rand_like(magnitudes)
+    lots = torch.rand(magnitudes.shape, **drawn_on(magnitudes))
     heights = 0.1 * magnitudes.mean(1, keepdim=True) * _draws(magnitudes)
     added = (lots - (1 - COMPONENTS)).clamp(min=0) / COMPONENTS * heights
     return magnitudes * (lots >= COMPONENTS) + added
@@ -136,9 +140,10 @@ def augment_frames(frames: Tensor) -> Tensor:
     into = torch.arange(count, device=frames.device) - _draws(frames) * (count - length)
     kept = torch.where(((into < 0) | (into >= length))[..., None], frames, mean)
     spread = FRAME_NOISE * frames.std((0, 1))
-    return kept + spread * (torch.randn_like(mean) + torch.randn_like(frames))
+    shifts, noise = (torch.randn(each.shape, **drawn_on(each)) for each in (mean, frames))
+    return kept + spread * (shifts + noise)
 
 
 def _draws(chunks: Tensor) -> Tensor:
     """One uniform number for each chunk."""
-    return torch.rand(len(chunks), 1, device=chunks.device)
+    return torch.rand(len(chunks), 1, **drawn_on(chunks))

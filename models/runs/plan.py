@@ -22,7 +22,7 @@ from featurestore.target import VALUE
 from featurestore.text import counted
 from featurestore.transforms.embedding import Embedding
 from featurestore.transforms.own import Own
-from models.learner import Learner, TrainingData
+from models.learner import Learner, Shared, TrainingData
 from models.registry import learner_class
 from models.runs.identity import Identity, test_set_masks
 from models.runs.record import OWN_MODEL, AudioRecord, FeatureRecord, Record
@@ -41,6 +41,10 @@ class Plan:
     counts: dict[str, dict[str, int]]
     """Subjects, recordings and segments: all that are tested, and the first model's other sides."""
     notes: list[str]
+    labelled: list[dict[str, Segments]]
+    """Each model's segments, by the side: `train` or `valid`."""
+    shared: Shared
+    side_by_side: bool
 
     def model(self, number: int) -> tuple[SplitSegments, int]:
         """The outer fold of one of `record.models`, and its fold within that."""
@@ -61,8 +65,8 @@ class Plan:
         sides, fold = self.model(number)
         part = sides.partition
         return TrainingData(
-            train=sides.labelled("train", fold),
-            valid=sides.labelled("valid", fold),
+            train=self.labelled[number - 1]["train"],
+            valid=self.labelled[number - 1]["valid"],
             unlabelled=sides.unlabelled(fold),
             seen=part.exposure(part.rows("train", fold)),
             validating=part.exposure(part.rows("valid", fold)),
@@ -70,6 +74,7 @@ class Plan:
             scratch=scratch,
             start=self._start(),
             progress=progress,
+            shared=self.shared,
         )
 
     def _start(self) -> Path | None:
@@ -102,17 +107,30 @@ def plan(store: Reader, name: str, experiment: Experiment, device: str) -> Plan:
     learner = record.learner(device)
     record.normalize = sides.normalize = learner.normalize
     by_model = [
-        {side: _counts(part.labelled(side, fold)) for side in ("train", "valid")}
+        {side: part.labelled(side, fold) for side in ("train", "valid")}
         for part in sides.parts
         for fold in partition.folds
     ]
     test, unlabelled = sides.labelled("test"), sides.parts[0].unlabelled()
-    counts = by_model[0] | {"test": _counts(test), "unlabelled": _counts(unlabelled)}
+    first = by_model[0] | {"test": test, "unlabelled": unlabelled}
+    counts = {side: _counts(segments) for side, segments in first.items()}
     masks = [_test_sets(partition, part.labelled("test")) for part in sides.parts]
     test_sets = {name: np.concatenate([own[name] for own in masks]) for name in masks[0]}
     notes = [*partition.notes, *sides.notes, *_notes(partition, counts, test_sets)]
     notes += _gain_notes(sides)
-    return Plan(partition, sides, identity, record, test_sets, counts, notes)
+    shared = Shared([segments for own in by_model for segments in own.values()])
+    return Plan(
+        partition,
+        sides,
+        identity,
+        record,
+        test_sets,
+        counts,
+        notes,
+        by_model,
+        shared,
+        learner.side_by_side,
+    )
 
 
 def _record(store: Reader, name: str, sides: SplitSegments, identity: Identity) -> Record:

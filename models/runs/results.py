@@ -43,7 +43,7 @@ class Results:
         for number, learner in enumerate(self.learners, 1):
             sides, fold = self.plan.model(number)
             outer = sides.partition.test_fold
-            valid = _answers(learner, sides.labelled("valid", fold), str(fold), outer)
+            valid = _answers(learner, self.plan.labelled[number - 1]["valid"], str(fold), outer)
             test = _answers(learner, sides.labelled("test"), "", outer)
             folds.setdefault(outer, []).append(Fold.tuned(valid, test))
         return Outcome.of(list(folds.values()))

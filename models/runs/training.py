@@ -103,11 +103,7 @@ def train(
             forewarn(remark)
         store.pin(folder.path, planned.sides.entries)
         planned.record.profile = training_profile(store, planned)
-        fit = partial(_fitted, planned, draft, device, progress)
-        learners = [
-            observe("fold", planned.title(number) or name, partial(fit, number))
-            for number in planned.record.models
-        ]
+        learners = _all_fitted(planned, draft, device, progress, observe)
         progress(0, 1, "scoring")
         results = Results(planned, learners)
         metrics = results.metrics(found, build_notes) | {"swept": swept}
@@ -124,14 +120,33 @@ def default_folder(store: FeatureStore, name: str) -> Path:
     return store.catalog.folder / "runs" / name
 
 
-def _fitted(planned: Plan, draft: RunFolder, device: str, progress: Progress, fold: int) -> Learner:
+def _all_fitted(
+    planned: Plan, draft: RunFolder, device: str, progress: Progress, observe: Observer
+) -> list[Learner]:
+    folds = {
+        planned.title(number) or planned.record.name: partial(
+            _fitted, planned, draft, device, number
+        )
+        for number in planned.record.models
+    }
+    try:
+        if planned.side_by_side and len(folds) > 1:
+            from models.training.side_by_side import side_by_side
+
+            return side_by_side(folds, progress, observe)
+        return [observe("fold", title, partial(fit, progress)) for title, fit in folds.items()]
+    finally:
+        planned.shared.kept.clear()
+
+
+def _fitted(planned: Plan, draft: RunFolder, device: str, fold: int, progress: Progress) -> Learner:
     """A fold's model, read back from its files, so that `predict` meets the one that is scored."""
     weights, diary = draft.model(fold), draft.path / f"fold-{fold}.json"
     kept: dict[str, Any] = {}
     with suppress(FeatureStoreError):
         kept = read_json(diary)
     if not weights.is_dir() or kept.get("files") != draft.digests(weights):
-        scratch, saving = draft.path / f"fold-{fold}", draft.path / "saving"
+        scratch, saving = draft.path / f"fold-{fold}", draft.path / f"saving-{fold}"
         scratch.mkdir(exist_ok=True)
         prefix = f"{title}: " if (title := planned.title(fold)) else ""
         learner = planned.record.learner(device)

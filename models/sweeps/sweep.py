@@ -31,7 +31,7 @@ from models.sweeps.variants import FailedRun, Variant, variants
 
 MEMORY_A_RUN = 4 * 2**30
 _ONE_AT_A_TIME = threading.Lock()
-"""The threads of a cluster's worker share PyTorch's random numbers, so they take turns."""
+"""The threads of a cluster's worker share PyTorch's settings, so they take turns."""
 
 
 def run_sweep(

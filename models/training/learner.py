@@ -15,6 +15,9 @@ from models.training.checkpoints import Weights
 from models.training.ensemble import members
 from models.training.machine import gpu_obstacle, torch_device
 
+SMALL_BATCH = 1 << 20
+"""A batch of more values than this keeps several cores busy, and takes much memory."""
+
 Owner = TypeVar("Owner", bound="NetworkLearner")
 Given = TypeVar("Given")
 Result = TypeVar("Result")

@@ -1,6 +1,7 @@
 """Batches of segments on the device, read ahead of need and kept there when they all fit."""
 
 import os
+import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -11,11 +12,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from featurestore.reading.segments import Segments
+from models.learner import Shared
 from models.training.machine import memory_for_segments
 
 BATCHES_AHEAD = 3
 READERS = 8
 BYTES_A_TASK = 4 << 20
+
+_sharing = threading.Lock()
 
 
 class Indexable(Protocol):
@@ -40,11 +45,25 @@ class _Order(NamedTuple):
     reads: list[Future[None]]
 
 
+class _Kept(NamedTuple):
+    values: list[Tensor]
+    have: np.ndarray
+
+
 class Loader:
-    """Reads each segment once if `keep` is set and all fit in memory, and otherwise streams."""
+    """Reads each segment once if `keep` is set and all fit in memory, and otherwise streams.
+
+    With `shared`, that is once for all the folds, if their segments fit together.
+    """
 
     def __init__(
-        self, source: Indexable, labels: np.ndarray | None, device: str, *, keep: bool = True
+        self,
+        source: Indexable,
+        labels: np.ndarray | None,
+        device: str,
+        *,
+        keep: bool = True,
+        shared: Shared | None = None,
     ) -> None:
         self.source = source
         self.device = torch.device(device)
@@ -54,9 +73,20 @@ class Loader:
         self.waited = 0.0
         """Seconds spent waiting for a read to finish."""
         self._bytes = 4 * sum(int(np.prod(shape)) for shape in self.shapes)
-        self._keeps = keep and len(self) * self._bytes <= memory_for_segments(self.device)
-        self._have = np.zeros(len(self), bool)
-        self._kept = self._empty(len(self) if self._keeps else 0, device=self.device)
+        self._kept: _Kept | None = None
+        self._places = np.arange(len(self))
+        """Where among the kept values each segment lies."""
+        most = memory_for_segments(self.device) // self._bytes if keep else 0
+        if shared and isinstance(source, Segments):
+            with _sharing:
+                # They stand in for two sets, the training and the validation segments.
+                if device not in shared.kept and len(self) <= 2 * most >= len(shared.places):
+                    shared.kept = {device: self._room(len(shared.places))}
+                self._kept = shared.kept.get(device)
+            if self._kept:
+                self._places = np.array([shared.places[each] for each in source.identities()])
+        if not self._kept and len(self) <= most:
+            self._kept = self._room(len(self))
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -79,8 +109,11 @@ class Loader:
     def _empty(self, count: int, **where: Any) -> list[Tensor]:
         return [torch.empty(count, *shape, **where) for shape in self.shapes]
 
+    def _room(self, count: int) -> _Kept:
+        return _Kept(self._empty(count, device=self.device), np.zeros(count, bool))
+
     def _order(self, rows: np.ndarray, readers: ThreadPoolExecutor) -> _Order:
-        unread = np.unique(rows[~self._have[rows]]) if self._keeps else rows
+        unread = np.unique(rows[~self._kept.have[self._places[rows]]]) if self._kept else rows
         buffers = self._empty(len(unread), pin_memory=self.device.type == "cuda")
         arrays = [buffer.numpy() for buffer in buffers]
 
@@ -100,14 +133,14 @@ class Loader:
             read.result()
         self.waited += time.perf_counter() - started
         inputs = [self._send(buffer) for buffer in order.buffers]
-        if self._keeps:
+        if self._kept:
             if len(order.unread):
-                unread = self._send(order.unread)
-                for kept, values in zip(self._kept, inputs, strict=True):
+                unread = self._send(self._places[order.unread])
+                for kept, values in zip(self._kept.values, inputs, strict=True):
                     kept.index_copy_(0, unread, values)
-                self._have[order.unread] = True
-            rows = self._send(order.rows)
-            inputs = [kept.index_select(0, rows) for kept in self._kept]
+                self._kept.have[self._places[order.unread]] = True
+            rows = self._send(self._places[order.rows])
+            inputs = [kept.index_select(0, rows) for kept in self._kept.values]
         return Batch(inputs, self._send(self.labels[order.rows]))
 
     def _send(self, values: Tensor | np.ndarray) -> Tensor:

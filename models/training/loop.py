@@ -40,6 +40,8 @@ class Trainer:
     pass_size: int | None = None
     """The most segments in one pass. A larger batch is divided, and its gradients added up."""
     progress: Progress | None = None
+    apart: bool = False
+    """The loss draws only through `drawn_on`, so that other threads can train meanwhile."""
     optimiser: torch.optim.Optimizer = field(init=False)
 
     def __post_init__(self) -> None:
@@ -57,7 +59,7 @@ class Trainer:
         with reusing_memory():
             while not self._finished(outcome):
                 epoch = len(outcome.history) + 1
-                with seeded(self.loader.device, self.seed, epoch) as rng:
+                with seeded(self.loader.device, self.seed, epoch, apart=self.apart) as rng:
                     row = self._epoch(epoch, rng)
                     if self.validate:
                         figures = self.validate(self.network.eval())

@@ -2,8 +2,10 @@
 
 import ctypes
 import platform
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,6 +20,10 @@ GIB = 1 << 30
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4  # from glibc's malloc.h
 # Any mallopt stops glibc from raising its two thresholds, so these are where it would take them.
 USUAL_MALLOC = {M_TRIM_THRESHOLD: 64 << 20, M_MMAP_THRESHOLD: 32 << 20, M_MMAP_MAX: 65536}
+
+_thread, _drawing = threading.local(), threading.RLock()
+_reusing: list[None] = []
+"""An item for each block of `reusing_memory`, in any thread, that has not ended."""
 
 
 def torch_device(device: str) -> str:
@@ -76,17 +82,34 @@ def segments_a_pass(
 
 
 @contextmanager
-def seeded(device: torch.device | str, *key: int) -> Iterator[np.random.Generator]:
-    """Random numbers, PyTorch's too, that depend only on `key` and leave the caller's alone."""
+def seeded(
+    device: torch.device | str, *key: int, apart: bool = False
+) -> Iterator[np.random.Generator]:
+    """Random numbers, PyTorch's too, that depend only on `key` and leave the caller's alone.
+
+    PyTorch's belong to the whole process, so threads take turns. Work that is `apart` draws only
+    through `drawn_on`, and waits for none.
+    """
     rng = np.random.default_rng([part % 2**64 for part in key])
-    device = torch.device(device)
+    device, seed = torch.device(device), int(rng.integers(2**63))
+    if apart and device.type == "cpu":
+        _thread.generator = torch.Generator().manual_seed(seed)
+        try:
+            yield rng
+        finally:
+            _thread.generator = None
+        return
     on_gpu = device.type == "cuda"
-    with torch.random.fork_rng([device] if on_gpu else [], device_type="cuda"):
-        seed = int(rng.integers(2**63))
+    with _drawing, torch.random.fork_rng([device] if on_gpu else [], device_type="cuda"):
         torch.default_generator.manual_seed(seed)
         if on_gpu:
             torch.cuda.manual_seed(seed)
         yield rng
+
+
+def drawn_on(values: Tensor) -> dict[str, Any]:
+    """Keywords for `torch.rand` and the like: the device of these values, and the thread's draws."""
+    return {"device": values.device, "generator": getattr(_thread, "generator", None)}
 
 
 def repeatable(*, exact: bool) -> AbstractContextManager[None]:
@@ -105,11 +128,14 @@ def reusing_memory() -> Iterator[None]:
         yield
         return
     libc = ctypes.CDLL(None)
+    _reusing.append(None)
     libc.mallopt(M_MMAP_MAX, 0)
     libc.mallopt(M_TRIM_THRESHOLD, -1)
     try:
         yield
     finally:
-        for option, value in USUAL_MALLOC.items():
-            libc.mallopt(option, value)
-        libc.malloc_trim(0)
+        _reusing.pop()
+        if not _reusing:
+            for option, value in USUAL_MALLOC.items():
+                libc.mallopt(option, value)
+            libc.malloc_trim(0)

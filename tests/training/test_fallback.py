@@ -12,7 +12,7 @@ from featurestore.simulate import write_cohort
 from featurestore.splits.exposure import Exposure
 from models.learner import ModelSpec, TrainingData
 from models.registry import learner_class
-from models.training import loop, machine
+from models.training import learner, loop, machine
 from models.training.loader import Loader
 
 CATALOG = """
@@ -53,7 +53,8 @@ def card(monkeypatch):
             raise torch.OutOfMemoryError(FULL)
         return collect(loader, order)
 
-    monkeypatch.setattr(machine, "gpu_obstacle", lambda: None)
+    for module in (machine, learner):
+        monkeypatch.setattr(module, "gpu_obstacle", lambda: None)
     monkeypatch.setattr(Loader, "__init__", started)
     monkeypatch.setattr(Loader, "_collect", collected)
     monkeypatch.setattr(nn.Module, "to", lambda self, _, **options: move(self, "cpu", **options))
