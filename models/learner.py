@@ -17,6 +17,9 @@ from featurestore.reading.segments import Segments
 from featurestore.splits.exposure import Exposure
 from featurestore.target import Target
 
+TRIAL_SHARE = 0.1
+"""How much of its training a network gets in a sweep's brief trial."""
+
 History = dict[str, list[dict[str, float]]]
 """For each stage (`pretraining`, `training`), a row an epoch: `epoch` and what was measured.
 
@@ -77,6 +80,8 @@ class TrainingData:
     """The folder of an earlier run's weights, checked, if the experiment starts from them."""
     progress: Progress
     shared: Shared | None = None
+    trial: bool = False
+    """A sweep wants only a brief training, to see whether the setting is worth the whole."""
 
 
 class Learner(ABC):
@@ -88,6 +93,8 @@ class Learner(ABC):
     """The same under `preset: paper`."""
     reads_calls: bool = False
     """Whether it can learn from a `calls` feature, which gives one row of statistics a segment."""
+    has_trials: bool = False
+    """Whether it heeds `TrainingData.trial`."""
     needs_labels: bool = True
     """If false, a dataset without labels gives `fit` only `unlabelled`, and is not scored."""
 

@@ -208,6 +208,8 @@ class Experiment(Settings):
     pretraining: Pretraining = Field(default_factory=Pretraining)
     sweep: dict[str, Any] | list[dict[str, Any]] | None = None
     """Settings to vary: a grid of values, or a list of overrides."""
+    drop_early: bool = True
+    """A sweep of many networks tries each briefly, and finishes only each outer fold's best."""
 
     @field_validator("dataset", "features")
     @classmethod

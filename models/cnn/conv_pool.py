@@ -132,7 +132,7 @@ class _Sparse(torch.autograd.Function):
                 kernels.add_input_gradient(target, weight.flatten(2).numpy(), *sparse)
             return by_weight[..., :run]
 
-        by_weight = sum(_shared_out(work, len(padded)))
+        by_weight = torch.stack(_shared_out(work, len(padded))).sum(0)
         if folded:
             by_weight = by_weight.reshape(channels, size, depth, size).permute(0, 3, 1, 2)
         return (

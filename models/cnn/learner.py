@@ -108,6 +108,8 @@ class CnnLearner(NetworkLearner):
 
         trainer = self.trainer(data.train, data.shared)
         trainer.validate, trainer.progress = validate, data.progress
+        if data.trial:
+            trainer.recipe = trainer.recipe.trial(len(data.train))
         outcome = trainer.fit(data.scratch / "training.safetensors")
         self._adopt({f"epoch-{epoch}": weights for epoch, weights in outcome.best.items()})
         self.history = {"training": outcome.history}

@@ -9,9 +9,9 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from featurestore.kernels.compiled import compiled
+from featurestore.kernels.simd.lanes import intrinsic
 from models.cnn.sparse_gradients import FUSE, pointers, splat
 
 BLOCK, PLACES = 16, 4

@@ -18,9 +18,11 @@ PAPER = Recipe(
 )
 
 MOST_IN_A_BATCH = 32
-MOST_EPOCHS, FEWEST_EPOCHS = 40, 16
+FEWEST_EPOCHS, USUAL_EPOCHS, MOST_EPOCHS = 16, 20, 40
+ENOUGH_UPDATES = 320
+"""A small set has more than the usual epochs, to make so many updates."""
 VALUES_IN_ALL = 320_000_000
-"""Input values that a run sees, between those limits: about 80 s of one processor core."""
+"""A large set has fewer, so that a run sees about so many input values."""
 FEWEST_UPDATES, MOST_UPDATES = 150, 20_000
 
 
@@ -48,5 +50,6 @@ def recipe_for(
 
 def _epochs(values: int, updates: int) -> int:
     """From the values and the updates in one epoch."""
-    epochs = min(max(VALUES_IN_ALL // values, FEWEST_EPOCHS), MOST_EPOCHS)
+    helpful = min(max(ENOUGH_UPDATES // updates, USUAL_EPOCHS), MOST_EPOCHS)
+    epochs = max(min(VALUES_IN_ALL // values, helpful), FEWEST_EPOCHS)
     return min(max(epochs, math.ceil(FEWEST_UPDATES / updates)), math.ceil(MOST_UPDATES / updates))

@@ -105,6 +105,7 @@ class ContrastiveLearner(NetworkLearner):
         loader = Loader(pool, data.train.labels if objectives.supervised else None, self.device)
         recipe = recipes.pretraining(experiment, len(loader))
         recipe = replace(recipe, batch_size=min(recipe.batch_size, len(loader)))
+        recipe = recipe.trial(len(loader)) if data.trial else recipe
         trainer = Trainer(
             self.network.encoders,
             objectives.pretraining,
@@ -131,13 +132,14 @@ class ContrastiveLearner(NetworkLearner):
         if settings.freeze:
             trained = settings.epochs != 0 or settings.start_from is not None
             self.network.encoders.freeze(statistics=trained)
+        recipe = recipes.fine_tuning(experiment, len(data.train))
         judged = thinned(data.valid, data.valid.labels, MOST_VALIDATED_A_CLASS)
         valid = Loader(judged, judged.labels, self.device, shared=data.shared)
         trainer = Trainer(
             self.network,
             self._objectives.fine_tuning,
             Loader(data.train, data.train.labels, self.device, shared=data.shared),
-            recipes.fine_tuning(experiment, len(data.train)),
+            recipe.trial(len(data.train)) if data.trial else recipe,
             experiment.seed + 2**32,  # Draws other batches than pre-training does, for any seed.
             validate=lambda network: validation(network, valid, self._at_once, self.spec.target),
             progress=prefixed("fine-tuning, ", data.progress),

@@ -28,7 +28,7 @@ DEPTH = 60
 
 
 class Trait(NamedTuple):
-    """A number or a spectrum that describes a recording, and that gain leaves alone."""
+    """A number or a spectrum that describes a recording. Gain moves none but `level`."""
 
     least: float
     """The smallest difference that matters."""
@@ -66,6 +66,11 @@ NUMBERS = {
     ),
     "held": Trait(
         6, less="It has no steady tone, such as a held vowel, as the training recordings have."
+    ),
+    "level": Trait(
+        4,
+        "It is louder than in training ({over:+z.0f} dB), which can change this model's answer.",
+        "It is quieter than in training ({over:+z.0f} dB), which can change this model's answer.",
     ),
     "clipped": Trait(1, "{own:.1f}% of its samples are clipped, against {usual:.1f}% in training."),
     "dead": Trait(30, "{own:z.0f}% of it is digital silence, against {usual:z.0f}% in training."),
@@ -146,13 +151,14 @@ class Profile(BaseModel):
         subjects: Sequence[str],
         top: float,
         feature: str | None = None,
+        heeds_level: bool = False,
     ) -> Self:
         top = min([top, *(float(each.frequencies.max(initial=0)) for each in measurements)])
         profile = cls(top=top, feature=feature)
         described = [_traits(each, top) for each in measurements]
         for name, trait in (NUMBERS | SPECTRA).items():
             values = np.array([each[name] for each in described if name in each])
-            if len(values) < FEWEST_RECORDINGS:
+            if len(values) < FEWEST_RECORDINGS or (name == "level" and not heeds_level):
                 continue
             owners = np.array(subjects)[[name in each for each in described]]
             if name in NUMBERS:
@@ -222,6 +228,7 @@ def _traits(measured: "Measurements", top: float) -> dict[str, Any]:
         # A call raises only the mean, and chance only the few quiet frames. A whine raises both.
         tones = (fine - np.median(around, axis=2)).min(axis=0)
         traits |= {
+            "level": whole,
             "prominence": (mean - quiet).max(),
             "noise": noise - whole,
             "rumble": np.interp(55, hz, fine[1], left=np.nan) - whole,

@@ -25,6 +25,7 @@ from models.runs.record import Record, json_hash
 COLUMNS = ["dataset", "recording", "subject", "cohort", "label", "target", "split", "fold"]
 COLUMNS += [START, END, UNIT, "test_fold"]
 """All that a model or a score takes from the sheet."""
+OF_SWEEPS = {"sweep", "drop_early"}
 IN_THE_DATA = {
     "dataset",
     "features",
@@ -45,6 +46,8 @@ class Identity:
     experiment: Experiment
     partition: Partition
     catalog_folder: Path
+    trials: tuple[int, ...] = ()
+    """The outer folds that a sweep trains only briefly."""
 
     @cached_property
     def data(self) -> str:
@@ -99,11 +102,11 @@ class Identity:
     @cached_property
     def fingerprint(self) -> str:
         start = self.start and (self.start_weights or self.experiment.pretraining.start_from)
-        return json_hash([self.settings, self.data, start])
+        return json_hash([self.settings, self.data, start, *self.trials])
 
     def matches(self, record: Record, folder: Path) -> bool:
         """Whether the finished run in a folder is this one."""
-        if saved_settings(record) != self.settings:
+        if (saved_settings(record), record.trials) != (self.settings, self.trials):
             return False
         if record.data is None:
             return self._matches_by_fingerprint(record)
@@ -177,7 +180,7 @@ def _effective(experiment: Experiment, normalize: Normalize) -> dict[str, Any]:
     """The settings that the model reads, in one form however they were written."""
     segment = experiment.segment
     of_networks = {"preset", "training", "pretraining"}
-    settings = experiment.model_dump(mode="json", exclude={"sweep", *IN_THE_DATA, *of_networks})
+    settings = experiment.model_dump(mode="json", exclude={*OF_SWEEPS, *IN_THE_DATA, *of_networks})
     settings["segment"] |= {
         "hop": segment.hop or segment.length,
         "test_hop": experiment.test_segment.hop or segment.length,

@@ -1,6 +1,5 @@
 """Everything about a run that is settled, and checked, before any training."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,7 +23,7 @@ from featurestore.transforms.embedding import Embedding
 from featurestore.transforms.own import Own
 from models.learner import Learner, Shared, TrainingData
 from models.registry import learner_class
-from models.runs.identity import Identity, test_set_masks
+from models.runs.identity import OF_SWEEPS, Identity, test_set_masks
 from models.runs.record import OWN_MODEL, AudioRecord, FeatureRecord, Record
 
 LABELLING = {"columns", "pattern", "exact", "annotation_time"}
@@ -75,6 +74,7 @@ class Plan:
             start=self._start(),
             progress=progress,
             shared=self.shared,
+            trial=self.record.is_trial(number),
         )
 
     def _start(self) -> Path | None:
@@ -89,13 +89,15 @@ class Plan:
         return run.model(1)
 
 
-def plan(store: Reader, name: str, experiment: Experiment, device: str) -> Plan:
+def plan(
+    store: Reader, name: str, experiment: Experiment, device: str, trials: tuple[int, ...] = ()
+) -> Plan:
     """Raises for any fault that can be seen without training."""
     learner_type = learner_class(experiment.model)
     _refuse_unfit_features(store, experiment, learner_type)
     partition = partition_subjects(store, experiment)
     sides = SplitSegments(partition)
-    identity = Identity(experiment, partition, store.catalog.folder)
+    identity = Identity(experiment, partition, store.catalog.folder, trials)
     record = _record(store, name, sides, identity)
     if not partition.target and (learner_type.needs_labels or not len(sides.unlabelled())):
         remedy = "Set columns.label, or put {label} in the pattern."
@@ -117,7 +119,11 @@ def plan(store: Reader, name: str, experiment: Experiment, device: str) -> Plan:
     masks = [_test_sets(partition, part.labelled("test")) for part in sides.parts]
     test_sets = {name: np.concatenate([own[name] for own in masks]) for name in masks[0]}
     notes = [*partition.notes, *sides.notes, *_notes(partition, counts, test_sets)]
-    notes += _gain_notes(sides)
+    notes += [
+        f"{name} depends on the recorder's gain. To take that out, give it level: true."
+        for name in unlevelled(sides)
+    ]
+    notes += record.notes
     shared = Shared([segments for own in by_model for segments in own.values()])
     return Plan(
         partition,
@@ -152,9 +158,10 @@ def _record(store: Reader, name: str, sides: SplitSegments, identity: Identity) 
         name=name,
         fingerprint=identity.fingerprint,
         data=identity.data,
+        trials=identity.trials,
         start_weights=identity.start_weights,
-        settings=experiment.model_dump(mode="json", exclude_unset=True, exclude={"sweep"}),
-        all_settings=experiment.model_dump(mode="json", exclude={"sweep"}),
+        settings=experiment.model_dump(mode="json", exclude_unset=True, exclude=OF_SWEEPS),
+        all_settings=experiment.model_dump(mode="json", exclude=OF_SWEEPS),
         normalize=sides.normalize,
         classes=sides.partition.target.classes,
         folds=len(sides.partition.folds),
@@ -205,12 +212,13 @@ def _refuse_unfit_features(store: Reader, experiment: Experiment, learner: type[
             )
 
 
-def _gain_notes(sides: SplitSegments) -> Iterator[str]:
-    """Of the encoders, only Whisper leaves the gain in. Its first frame is centred on 0."""
-    for name, track in sides.tracks.items():
-        own = track.settings
-        if isinstance(own, Embedding) and track.axes.start == 0 and not own.level:
-            yield f"{name} depends on the recorder's gain. To take that out, give it level: true."
+def unlevelled(sides: SplitSegments) -> list[str]:
+    """The embeddings that keep the gain. Only Whisper's can, whose first frame is centred on 0."""
+    return [
+        name
+        for name, own in sides.tracks.items()
+        if isinstance(own.settings, Embedding) and own.axes.start == 0 and not own.settings.level
+    ]
 
 
 def _counts(segments: Segments) -> dict[str, int]:

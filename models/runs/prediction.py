@@ -192,7 +192,7 @@ def predict(
             if short := len(parts[parts["recording"].isin(names)]) - len(marked):
                 scored.notes.append(f"Too short to be scored: {counted(short, 'annotation')}.")
         scored.cohort = cohort.score(answers, scored.doubts) if cohort else None
-    scored.notes += record.profile.notes if record.profile else []
+    scored.notes += record.notes + (record.profile.notes if record.profile else [])
     scored.notes += dict.fromkeys(note for learner in learners for note in learner.notes)
     scored.notes = list(dict.fromkeys(scored.notes))
     return scored

@@ -9,7 +9,7 @@ from featurestore.reading.reader import Reader
 from featurestore.splits.cohorts import INDIVIDUAL
 from models.runs.doubts import MOST_RECORDINGS, Profile
 from models.runs.extract import lowest_rate
-from models.runs.plan import Plan
+from models.runs.plan import Plan, unlevelled
 
 PASSBAND = 0.87
 """The share of a recording's band that filters and resamplers leave alone."""
@@ -34,4 +34,6 @@ def training_profile(store: Reader, plan: Plan) -> Profile:
     if not all(each.sound for each in measurements):  # Only the audio itself gives that hash.
         feature = best_feature(partition.views[places[0][0]], places[0][1], names)
     top = PASSBAND * max(lowest_rate(record, name) for name in names) / 2
-    return Profile.of(measurements, list(rows[INDIVIDUAL]), top, feature)
+    levelled = record.normalize == "level" or record.experiment.model == "tfc"
+    heeds_level = not levelled or bool(unlevelled(plan.sides))
+    return Profile.of(measurements, list(rows[INDIVIDUAL]), top, feature, heeds_level)

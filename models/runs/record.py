@@ -1,6 +1,7 @@
 """run.json: all that is needed to use a run's weights again."""
 
 import json
+from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from featurestore.audio.info import Channel
 from featurestore.axes import Axes
 from featurestore.catalog.dataset import Clock
 from featurestore.catalog.experiment import Experiment, Normalize
-from featurestore.errors import FeatureStoreError
+from featurestore.errors import FeatureStoreError, listing
 from featurestore.outputs import digest
 from featurestore.plugins import OwnCode
 from featurestore.target import TARGETS, Target
@@ -81,6 +82,10 @@ class Record(BaseModel):
     """The same before training, when `null` left a choice to the model."""
     used: list[dict[str, Any]] = []
     """Each model's own choices, which can differ with its number of training segments."""
+    remarks: list[list[str]] = []
+    """Each model's own notes."""
+    trials: tuple[int, ...] = ()
+    """The outer folds that a sweep trained only briefly."""
     normalize: Normalize
     classes: tuple[str, ...]
     threshold: float | None = None
@@ -128,8 +133,9 @@ class Record(BaseModel):
         stored = self.model_dump(mode="json") | {"files": RunFolder(folder).digests(*places)}
         write_json(stored | {"checksum": _checksum(stored)}, folder / RECORD)
 
-    def trained_with(self, used: list[dict[str, Any]]) -> "Record":
-        """With the settings that its models worked out or chose."""
+    def trained_with(self, learners: Sequence[Learner]) -> "Record":
+        """With the settings that its models worked out or chose, and their notes."""
+        used, remarks = [each.used for each in learners], [each.notes for each in learners]
         chosen = {"segment": {"normalize": self.normalize}} | used[0]
         filled = {
             key: value | {k: v for k, v in chosen.get(key, {}).items() if k in value}
@@ -137,9 +143,8 @@ class Record(BaseModel):
             else value
             for key, value in self.all_settings.items()
         }
-        return self.model_copy(
-            update={"all_settings": filled, "requested": self.all_settings, "used": used}
-        )
+        settings = {"all_settings": filled, "requested": self.all_settings}
+        return self.model_copy(update=settings | {"used": used, "remarks": remarks})
 
     def check(self, folder: Path, *names: str) -> None:
         """Refuse the run in a folder unless these files and subfolders are as it wrote them."""
@@ -160,6 +165,16 @@ class Record(BaseModel):
     def models(self) -> range:
         """Each model's number: the first outer fold's `folds`, then the second's, and so on."""
         return range(1, self.folds * max(len(self.thresholds), 1) + 1)
+
+    @property
+    def notes(self) -> list[str]:
+        """What anyone who uses its models should know."""
+        folds = f"outer fold{'s' * (len(self.trials) > 1)} {listing(self.trials, 10)}"
+        note = f"A sweep trained this setting only briefly in {folds}, so it is not at its best."
+        return [note] if self.trials else []
+
+    def is_trial(self, model: int) -> bool:
+        return (model - 1) // self.folds + 1 in self.trials
 
     @property
     def spec(self) -> ModelSpec:

@@ -110,7 +110,7 @@ class Results:
     @cached_property
     def record(self) -> Record:
         """The plan's, with the settings that the models used."""
-        return self.plan.record.trained_with([learner.used for learner in self.learners])
+        return self.plan.record.trained_with(self.learners)
 
     def write(self, folder: Path, metrics: dict[str, Any]) -> None:
         """Every file of the run but the weights and the report."""

@@ -1,8 +1,6 @@
 """One experiment, from the cache to a finished run folder."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +9,15 @@ from threadpoolctl import threadpool_limits
 from featurestore.audit import Finding, audit, refuse_grave
 from featurestore.catalog.experiment import Experiment
 from featurestore.errors import FeatureStoreError
-from featurestore.folders.local import remove
 from featurestore.parallel import Observer, unobserved, usable_cores
-from featurestore.progress import Progress, prefixed, silent
+from featurestore.progress import Progress, silent
 from featurestore.settings import check_name
 from featurestore.store import FeatureStore
-from models.learner import Learner
 from models.registry import learner_class
 from models.runs.covariates import covariate_scores
 from models.runs.features import build_missing
-from models.runs.folder import HISTORY, METRICS, MODEL, REPORT, RunFolder, read_json, write_json
+from models.runs.fitting import borrow, fit_all
+from models.runs.folder import HISTORY, METRICS, MODEL, REPORT, RunFolder, read_json
 from models.runs.methods import run_methods
 from models.runs.plan import Plan, plan
 from models.runs.profiling import training_profile
@@ -29,7 +26,6 @@ from models.runs.results import Results
 from models.runs.summary import Run, remarks
 from models.runs.trust import remember
 
-LEARNED = ("history", "notes", "used")
 STALE_AUDIT = "The audit's findings are not those in the report. To renew it, give --overwrite."
 STALE_COVARIATES = (
     "The sheet's other columns have changed since the report. To renew it, give --overwrite."
@@ -54,13 +50,16 @@ def train(
     build_notes: Sequence[str] = (),
     observe: Observer = unobserved,
     swept: bool = False,
+    trials: tuple[int, ...] = (),
+    lenders: Sequence[Path] = (),
 ) -> Run:
     """Build what is missing, train, evaluate, and write the run to `out` or `runs/<name>`.
 
     `experiment` stands in for the catalog's, `findings` for a fresh audit, and `build_notes` for
     those of a build. `forewarn` is told the findings and notes before training starts. The same
     call carries on after a kill, and trains nothing once the run is finished.
-    A run that is `swept` is one of several, from which a sweep chooses.
+    A run that is `swept` is one of several, from which a sweep chooses. The sweep may want
+    only `trials` of some outer folds, and name finished runs as `lenders` of the same models.
     """
     if experiment is None and (experiment := store.catalog.experiment(name)).sweep is not None:
         raise FeatureStoreError(f"{name} is a sweep. Run it with models.sweeps.run_sweep.")
@@ -74,7 +73,7 @@ def train(
         build_notes = build_missing(store, experiment, device=device, progress=progress, **options)
         for remark in remarks([], build_notes):
             forewarn(remark)
-    planned = plan(store, name, experiment, device)
+    planned = plan(store, name, experiment, device, trials)
     remember(planned.record, folder.path)
     if not overwrite and folder.finished:
         saved = Record.read(folder.path)
@@ -103,7 +102,8 @@ def train(
             forewarn(remark)
         store.pin(folder.path, planned.sides.entries)
         planned.record.profile = training_profile(store, planned)
-        learners = _all_fitted(planned, draft, device, progress, observe)
+        borrow(planned, draft, lenders)
+        learners = fit_all(planned, draft, device, progress, observe)
         progress(0, 1, "scoring")
         results = Results(planned, learners)
         metrics = results.metrics(found, build_notes) | {"swept": swept}
@@ -118,53 +118,6 @@ def default_folder(store: FeatureStore, name: str) -> Path:
     """`runs/<name>`, beside the catalog."""
     check_name(name, "experiments")
     return store.catalog.folder / "runs" / name
-
-
-def _all_fitted(
-    planned: Plan, draft: RunFolder, device: str, progress: Progress, observe: Observer
-) -> list[Learner]:
-    folds = {
-        planned.title(number) or planned.record.name: partial(
-            _fitted, planned, draft, device, number
-        )
-        for number in planned.record.models
-    }
-    try:
-        if planned.side_by_side and len(folds) > 1:
-            from models.training.side_by_side import side_by_side
-
-            return side_by_side(folds, progress, observe)
-        return [observe("fold", title, partial(fit, progress)) for title, fit in folds.items()]
-    finally:
-        planned.shared.kept.clear()
-
-
-def _fitted(planned: Plan, draft: RunFolder, device: str, fold: int, progress: Progress) -> Learner:
-    """A fold's model, read back from its files, so that `predict` meets the one that is scored."""
-    weights, diary = draft.model(fold), draft.path / f"fold-{fold}.json"
-    kept: dict[str, Any] = {}
-    with suppress(FeatureStoreError):
-        kept = read_json(diary)
-    if not weights.is_dir() or kept.get("files") != draft.digests(weights):
-        scratch, saving = draft.path / f"fold-{fold}", draft.path / f"saving-{fold}"
-        scratch.mkdir(exist_ok=True)
-        prefix = f"{title}: " if (title := planned.title(fold)) else ""
-        learner = planned.record.learner(device)
-        learner.fit(planned.training_data(fold, scratch, prefixed(prefix, progress)))
-        remove(saving)
-        saving.mkdir()
-        learner.save(saving)
-        remove(weights)
-        weights.parent.mkdir(exist_ok=True)
-        saving.rename(weights)
-        kept = {name: getattr(learner, name) for name in LEARNED} | {
-            "files": draft.digests(weights)
-        }
-        write_json(kept, diary)
-        remove(scratch)
-    learner = planned.record.learner(device, weights)
-    learner.history, learner.notes, learner.used = (kept[name] for name in LEARNED)
-    return learner
 
 
 def _report_afterwards(store: FeatureStore, planned: Plan, folder: RunFolder, device: str) -> None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from featurestore.outputs import Output
 from featurestore.plots.saving import FIGURE, figure_files, saver
 from featurestore.reports.methods import METHODS, METHODS_FILE
 from featurestore.text import counted, write_csv
+from models.learner import TRIAL_SHARE
 from models.runs.folder import LEADERBOARD
 from models.runs.summary import remarks
 from models.sweeps.nested import Nested
@@ -35,8 +36,8 @@ FILES = {
 class Leaderboard:
     name: str
     folder: Path
-    standings: Sequence[Standing]
-    """Best first."""
+    whole: Sequence[Standing]
+    """The settings that were trained to the end, best first."""
     failed: Sequence[FailedRun]
     trained: int
     """The runs that were not already there."""
@@ -45,6 +46,27 @@ class Leaderboard:
     """From this call's build, and on what became of the folder."""
     nested: Nested | None = None
     """With outer folds, whose test subjects have all helped to choose the first of `standings`."""
+    trials: Sequence[Standing] = ()
+    """Every network's brief trial, best first, if the sweep dropped settings early."""
+    finalists: int = 0
+    """The networks that each outer fold then trained to the end."""
+
+    @cached_property
+    def standings(self) -> list[Standing]:
+        """Each setting once: those that were trained to the end, and then the others' trials."""
+        whole = {each.setting for each in self.whole}
+        ranked = [*self.whole, *(each for each in self.trials if each.setting not in whole)]
+        return [replace(each, rank=place) for place, each in enumerate(ranked, 1)]
+
+    @property
+    def dropping(self) -> str:
+        """How settings were dropped early, if they were."""
+        return (
+            f"Each of {len(self.trials)} networks first had a brief trial, of about"
+            f" {TRIAL_SHARE:.0%} of its training. Each outer fold then trained in full only the"
+            f" {f'best {self.finalists}' if self.finalists > 1 else 'best'} on its own validation"
+            " subjects."
+        ) * bool(self.trials)
 
     @property
     def measure(self) -> str:
@@ -87,7 +109,8 @@ class Leaderboard:
         if len(self.standings) == 1:
             return "There is only one setting, so nothing is compared."
         if len(leaders) == 1:
-            return f"The winner is clearly ahead of every other setting, on {subjects}."
+            trials = ", judging the networks by their brief trials" * bool(self.trials)
+            return f"The winner is clearly ahead of every other setting, on {subjects}{trials}."
         return (
             f"The leaders cannot be told apart on {subjects}. Any of ranks"
             f" {listing((standing.rank for standing in leaders), 12)} is a fair choice."
@@ -149,6 +172,7 @@ class Leaderboard:
                 f"With those winners, which is the score to publish: {test}",
             ]
         return [
+            *[f"{self.dropping} To train all in full, set drop_early: false."] * bool(self.trials),
             self.verdict,
             *lines,
             *(f"Failed: {failure}" for failure in self.failed),
@@ -177,16 +201,20 @@ class Leaderboard:
         FILES[LEADERBOARD].check(self.page)
         for name in figure_files(*DRAWN):
             FIGURE.withdraw(self.folder / name)
+        # A picture compares like with like, so the best network is drawn by its trial too.
+        trials = {each.setting: each for each in self.trials}
+        drawn = [replace(trials.get(each.setting, each), rank=each.rank) for each in self.standings]
         write_page(
             self.page,
             Path(__file__).parent / "templates" / "leaderboard.html",
             board=self,
-            resolution=resolution_figure(self.standings, saver(self.folder, "resolution")),
+            resolution=resolution_figure(drawn, saver(self.folder, "resolution")),
             losses=loss_figure(self.standings, saver(self.folder, "losses")),
         )
 
     def _row(self, standing: Standing, run: Finished) -> dict[str, Any]:
-        row: dict[str, Any] = {"rank": standing.rank, "status": "ok", "leading": standing.leading}
+        status = "brief trial" if standing.brief else "ok"
+        row: dict[str, Any] = {"rank": standing.rank, "status": status, "leading": standing.leading}
         test = self.test if standing is self.winner else None
         for side, by_level in (("valid", standing.valid), ("test", test or {})):
             for level, score in by_level.items():
@@ -197,4 +225,4 @@ class Leaderboard:
         own = {
             f"run_valid_{k}_{self.measure}": run.metrics["valid"][k][self.measure] for k in LEVELS
         }
-        return row | own | {"run": run.folder.name}
+        return row | own | {"run": run.folder.relative_to(self.folder).as_posix()}

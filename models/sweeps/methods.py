@@ -20,6 +20,7 @@ def sweep_methods(board: Leaderboard, partition: Partition) -> Methods:
     methods.say(
         f"This setting was the best of {len(board.standings):,} that were compared on the same"
         f" folds, by their validation {board.measure.upper()} per segment: {settings}.",
+        board.dropping,
         f"Its scores are the mean over {seeds} training seeds, of which the first is described"
         " above, and p is the highest of theirs." * (seeds > 1),
         f"{counted(len(board.failed), 'further run')} failed." * bool(board.failed),

@@ -11,8 +11,7 @@ from featurestore.splits.cohorts import INDIVIDUAL, UNIT
 from featurestore.splits.split import Partition
 from models.evaluation.predictions import Predictions
 from models.runs.record import Record
-from models.sweeps.ranking import LEVELS, Finished, Score, fold_winners
-from models.sweeps.variants import setting
+from models.sweeps.ranking import LEVELS, Finished, Score, by_setting, fold_orders
 
 
 @dataclass(frozen=True)
@@ -29,14 +28,15 @@ class Nested:
 
         The `partitions` differ only in the parts of the recordings that they use.
         """
-        by_setting: dict[str, list[Finished]] = {}
-        for run in runs:
-            by_setting.setdefault(setting(run.variant.changes), []).append(run)
-        names = [list(by_setting)[place] for place in fold_winners(list(by_setting.values()))]
+        settings = by_setting(runs)
+        names = []
+        for fold, order in enumerate(fold_orders([*settings.values()]), 1):
+            ranked = ([*settings][place] for place in order)
+            names.append(next(name for name in ranked if fold not in settings[name][0].trials))
         folds = list(zip(*(each.outer_folds for each in partitions), strict=True))
         scores = []
-        for seed in range(max(len(by_setting[name]) for name in names)):
-            chosen = (by_setting[name][seed % len(by_setting[name])] for name in names)
+        for seed in range(max(len(settings[name]) for name in names)):
+            chosen = (settings[name][seed % len(settings[name])] for name in names)
             parts = [*map(_test_answers, chosen, folds)]
             scores.append(Predictions.joined(parts).at(parts[0].threshold).scores())
         return cls(names, [each for each in scores if each], runs[0].measure)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from featurestore.audit import Finding
 from featurestore.errors import FeatureStoreError
 from featurestore.target import mean_recall
 from featurestore.text import read_csv
@@ -24,6 +25,12 @@ LEVELS = {"segment": "predictions.csv", "subject": "subjects.csv"}
 class Finished:
     variant: Variant
     folder: Path
+    findings: Sequence[Finding] = ()
+    """The audit's, on the parts of the recordings that it uses."""
+    trials: tuple[int, ...] = ()
+    """The outer folds in which it is trained only briefly."""
+    lenders: tuple[Path, ...] = ()
+    """Finished runs that have some of its models."""
 
     def __str__(self) -> str:
         return self.variant.title
@@ -66,23 +73,35 @@ class Standing:
     valid: dict[str, Score]
     """Per segment and per subject."""
     leading: bool
-    """It is first, or cannot be told from the first."""
+    """It is first, or cannot be told from the first. A trial is compared with the best trial."""
 
     @property
     def setting(self) -> str:
         return setting(self.runs[0].variant.changes)
 
     @property
+    def brief(self) -> bool:
+        """Whether its scores are those of a brief trial."""
+        return bool(self.runs[0].trials)
+
+    @property
     def against_first(self) -> str:
+        if self.brief:
+            return "brief trial: " + ("among the best" if self.leading else "behind")
         return "first" if self.rank == 1 else "cannot be told apart" if self.leading else "behind"
+
+
+def by_setting(runs: Sequence[Finished]) -> dict[str, list[Finished]]:
+    """Each setting's runs, one for each seed, in the order given."""
+    settings: dict[str, list[Finished]] = {}
+    for run in runs:
+        settings.setdefault(setting(run.variant.changes), []).append(run)
+    return settings
 
 
 def rank(runs: Sequence[Finished]) -> list[Standing]:
     """Best first: by validation score per segment, per subject, by AUROC, and then as written."""
-    by_setting: dict[str, list[Finished]] = {}
-    for run in runs:
-        by_setting.setdefault(setting(run.variant.changes), []).append(run)
-    settings, sign = list(by_setting.values()), _sign(runs[0])
+    settings, sign = list(by_setting(runs).values()), _sign(runs[0])
     valid = scores(settings, "valid")
 
     def merit(index: int) -> list[float]:
@@ -98,9 +117,9 @@ def rank(runs: Sequence[Finished]) -> list[Standing]:
     ]
 
 
-def fold_winners(settings: Sequence[Sequence[Finished]]) -> list[int]:
-    """Each outer fold's best setting, by that fold's validation subjects and nothing else."""
-    winners, first = [], settings[0][0]
+def fold_orders(settings: Sequence[Sequence[Finished]]) -> list[list[int]]:
+    """For each outer fold, the settings' places, best first by its validation subjects alone."""
+    orders, first = [], settings[0][0]
     runs = [run for seeds in settings for run in seeds]
     tallies = []
     for run in runs:
@@ -117,8 +136,8 @@ def fold_winners(settings: Sequence[Sequence[Finished]]) -> list[int]:
             merits.append(
                 np.round([_sign(first) * segment, _sign(first) * subject, auroc], 9).tolist()
             )
-        winners.append(merits.index(max(merits)))
-    return winners
+        orders.append(sorted(range(len(settings)), key=merits.__getitem__, reverse=True))
+    return orders
 
 
 def _side(rows: pd.DataFrame, side: str) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """Runs every variant of an experiment that is not already there, and ranks them."""
 
 import re
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -11,14 +10,14 @@ from typing import Any, NamedTuple
 
 from featurestore.audit import Finding, audit, refuse_grave
 from featurestore.catalog.experiment import Experiment
-from featurestore.errors import Fault, FeatureStoreError, listing
-from featurestore.parallel import Executor, Observer, executor, unobserved, usable_cores
+from featurestore.errors import FeatureStoreError, listing
+from featurestore.parallel import Observer, executor, unobserved
 from featurestore.progress import Progress, silent
 from featurestore.splits.cohorts import selection_of
 from featurestore.splits.split import Partition, partition_subjects
 from featurestore.store import FeatureStore
 from models.runs.features import build_missing
-from models.runs.folder import HISTORY, LEADERBOARD, METRICS, MODEL, REPORT, RunFolder
+from models.runs.folder import LEADERBOARD, REPORT, RunFolder
 from models.runs.identity import Identity, saved_settings
 from models.runs.record import Record
 from models.runs.summary import remarks
@@ -26,12 +25,10 @@ from models.runs.training import default_folder, train
 from models.sweeps.leaderboard import FILES, Leaderboard
 from models.sweeps.methods import sweep_methods
 from models.sweeps.nested import Nested
-from models.sweeps.ranking import LEVELS, Finished, rank
+from models.sweeps.ranking import Finished, rank
+from models.sweeps.runner import Runner, runs_at_once
+from models.sweeps.trials import contenders, hold_trials
 from models.sweeps.variants import FailedRun, Variant, variants
-
-MEMORY_A_RUN = 4 * 2**30
-_ONE_AT_A_TIME = threading.Lock()
-"""The threads of a cluster's worker share PyTorch's settings, so they take turns."""
 
 
 def run_sweep(
@@ -88,27 +85,33 @@ def run_sweep(
         forewarn(remark)
     folder.mkdir(parents=True, exist_ok=True)
     runs = _homes(store, folder, wanted, uses)
-    distinct = {run.folder: run for run in reversed(runs)}
-    present = [] if overwrite else [home for home in distinct if RunFolder(home).finished]
-    pending = [run for run in runs if distinct[run.folder] is run and run.folder not in present]
+    tried = contenders(runs) if partition.outer_folds else []
+    order = {str(run): place for place, run in enumerate(runs)}
+    runs = [run for run in runs if run not in tried]
+    given: dict[str, Any] = {"device": device, "workers": workers, "overwrite": overwrite}
+    given |= {"build_notes": notes, "swept": True}
+    with executor(workers, scheduler, observe, partial(runs_at_once, device)) as pool:
+        runner = Runner(pool, observe, progress, store.catalog.path, name, given)
+        runner.finish(runs)
+        trials = hold_trials(tried, len(partition.outer_folds), runner)
+    faulty = [run for run in [*runs, *trials.failed] if runner.faults[run.folder]]
+    failed += [FailedRun(run.variant.changes, runner.faults[run.folder]) for run in faulty]
+    runs = [run for run in runs if run not in faulty]
 
-    audits = {key: use.findings for key, use in uses.items()}
-    job = partial(_train, store.catalog.path, name, audits, build_notes=notes, swept=True)
-    faults = {home: fault for home in present if (fault := _damage(home))}
-    if pending:
-        with executor(workers, scheduler, observe, partial(_at_once, device)) as pool:
-            faults |= _train_all(pool, partial(job, overwrite=overwrite), pending, device, progress)
-    failed += [FailedRun(r.variant.changes, faults[r.folder]) for r in runs if faults.get(r.folder)]
-    runs = [run for run in runs if not faults.get(run.folder)]
-    _refuse_if_none(runs, failed)
+    def as_written(*others: Finished) -> list[Finished]:
+        return sorted([*runs, *others], key=lambda run: order[str(run)])
 
-    standings = rank(runs)
+    _refuse_if_none(as_written(*trials.whole), failed)
+    standings = rank(as_written(*trials.whole))
     best = standings[0].runs[0]
     if not (best.folder / REPORT).exists():
-        progress(len(pending), len(pending), "the winner's report")
+        progress(1, 1, "the winner's report")
         experiment = best.variant.experiment
         train(store, name, experiment, out=best.folder, device=device, build=False)
-    trained = sum(not fault for fault in faults.values())
+    made = {
+        run.folder: str(run) for run in as_written(*trials.brief, *trials.finals, *trials.whole)
+    }
+    trained = len({made[home] for home in runner.trained & made.keys()})
     starts = {Identity(each.experiment, partition, store.catalog.folder).start for each in wanted}
     needed = any(start and start.path.resolve() == folder.resolve() for start in starts)
     if single.holds_a_run and (failed or needed or not replaces):
@@ -120,8 +123,11 @@ def run_sweep(
         )
         notes = [*notes, f"The single run in {folder} is kept, since {reason}."]
     partitions = (use.partition for use in uses.values())
-    nested = Nested.of(runs, *partitions) if partition.outer_folds else None
-    board = Leaderboard(name, folder, standings, failed, trained, findings, notes, nested)
+    nested = Nested.of(as_written(*trials.finals), *partitions) if partition.outer_folds else None
+    brief = rank(trials.brief) if trials.brief else []
+    board = Leaderboard(
+        name, folder, standings, failed, trained, findings, notes, nested, brief, trials.finalists
+    )
     board.write()
     if replaces:
         reused = whole.split.reuse
@@ -227,69 +233,12 @@ def _homes(
             by_settings.setdefault(saved_settings(record), {})[home] = record
     runs, homes = [], dict[str, Path]()
     for variant in wanted:
-        partition = uses[_use_key(variant.experiment)].partition
+        partition, findings = uses[_use_key(variant.experiment)]
         identity = Identity(variant.experiment, partition, store.catalog.folder)
         key = identity.fingerprint[:12]
         words = re.sub(r"[^\w.=+-]+", "_", variant.title, flags=re.ASCII)[:80]
         alike = by_settings.get(identity.settings, {})
         same = (home for home, record in alike.items() if identity.matches(record, home))
         home = next(chain(folder.glob(f"*-{key}"), same), folder / f"{words}-{key}")
-        runs.append(Finished(variant, homes.setdefault(key, home)))
+        runs.append(Finished(variant, homes.setdefault(key, home), findings))
     return runs
-
-
-def _damage(home: Path) -> str:
-    """Why a finished run cannot be trusted, or an empty string."""
-    try:
-        Record.read(home).check(home, MODEL, METRICS, HISTORY, *LEVELS.values())
-    except FeatureStoreError as error:
-        return f"{error} To train only this run again, delete its folder."
-    return ""
-
-
-def _at_once(device: str, workers: int | None) -> int:
-    """A run for each core that memory allows, or one on a GPU, which a run expects to itself."""
-    from distributed.system import MEMORY_LIMIT
-
-    if device != "cpu":
-        from models.training.machine import torch_device
-
-        if torch_device(device) == "cuda":
-            return 1
-    return workers or max(1, min(usable_cores(), MEMORY_LIMIT // MEMORY_A_RUN))
-
-
-def _train_all(
-    pool: Executor, job: partial[Any], runs: Sequence[Finished], device: str, progress: Progress
-) -> dict[Path, str]:
-    """Why each run failed, or an empty string."""
-    faults: dict[Path, str] = {}
-
-    def done(batch: list[Finished], results: Sequence[Fault | None]) -> None:
-        faults[batch[0].folder] = results[0].reason if results[0] else ""
-        progress(len(faults), len(runs), f"{len(faults)} of {len(runs)} runs; {batch[0]}")
-
-    # Processes of one thread: runs share no random numbers, and their number changes no result.
-    progress(0, len(runs), f"0 of {len(runs)} runs")
-    device = pool.device(device)
-    batches = [[run] for run in runs]
-    pool.map("run", partial(job, device=device), batches, done, processes=True, gpu=device != "cpu")
-    return faults
-
-
-def _train(
-    catalog: Path,
-    name: str,
-    audits: dict[str, list[Finding]],
-    batch: list[Finished],
-    **options: Any,
-) -> list[Fault | None]:
-    (run,) = batch
-    try:
-        with _ONE_AT_A_TIME:
-            store, experiment = FeatureStore(catalog), run.variant.experiment
-            options["findings"] = audits[_use_key(experiment)]
-            train(store, name, experiment, out=run.folder, report=False, build=False, **options)
-    except Exception as error:  # Whatever befalls one run, the others go on.
-        return [Fault.of(error)]
-    return [None]

@@ -11,9 +11,10 @@ from featurestore.errors import FeatureStoreError, suggest
 from featurestore.plugins import is_own
 from featurestore.settings import as_tuple, validated
 from models.registry import LEARNERS
+from models.runs.identity import OF_SWEEPS
 
 MOST_RUNS = 1000
-_FIXED = ("dataset", "where", "split", "target", "task", "control", "positive", "sweep")
+_FIXED = {"dataset", "where", "split", "target", "task", "control", "positive", *OF_SWEEPS}
 _FILTERS = ("segment.within", "segment.outside")
 
 Changes = dict[str, Any]

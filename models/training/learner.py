@@ -26,6 +26,7 @@ Result = TypeVar("Result")
 class NetworkLearner(Learner):
     """Its networks are built and loaded on the processor. Methods marked `on_device` move them."""
 
+    has_trials = True
     network: nn.Module
 
     def __init__(self, spec: ModelSpec, device: str = "auto") -> None:

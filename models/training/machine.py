@@ -108,7 +108,7 @@ def seeded(
 
 
 def drawn_on(values: Tensor) -> dict[str, Any]:
-    """Keywords for `torch.rand` and the like: the device of these values, and the thread's draws."""
+    """Keywords for `torch.rand` and the like: these values' device, and the thread's draws."""
     return {"device": values.device, "generator": getattr(_thread, "generator", None)}
 
 

@@ -1,10 +1,14 @@
 """The settings of one training, with nothing left unset."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import nn
+
+from models.learner import TRIAL_SHARE
+
+FEWEST_TRIAL_UPDATES = 30
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,14 @@ class Recipe:
     """AdamW's weight decay, and not Adam's."""
     half_precision: bool = False
     """Run the forward pass in bfloat16 on a GPU that has it."""
+
+    def trial(self, segments: int) -> "Recipe":
+        """The same rise and fall of the rate in a small share of the updates, judged at its end."""
+        updates = math.ceil((self.epoch_size or segments) / self.batch_size) * self.epochs
+        share = min(max(TRIAL_SHARE, FEWEST_TRIAL_UPDATES / updates), 1)
+        epochs = math.ceil(self.epochs * share)
+        size = max(round(updates * share / epochs), 1) * min(self.batch_size, segments)
+        return replace(self, epochs=epochs, epoch_size=size, unjudged=epochs - 1, average=1)
 
     def rate(self, done: float) -> float:
         """The learning rate when a share `done` of the updates has been made."""

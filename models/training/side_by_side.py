@@ -2,9 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar
 
 import torch
 
@@ -12,24 +11,27 @@ from featurestore.parallel import Observer, Stopped, executor
 from featurestore.progress import Progress
 from models.training.machine import repeatable
 
-Result = TypeVar("Result")
 SECONDS_A_TURN = 0.5
 FOLDS_A_CORE = 3
 """The most that are begun, and so hold memory, for each core."""
 
 
 def side_by_side(
-    folds: Mapping[str, Callable[[Progress], Result]], progress: Progress, observe: Observer
-) -> list[Result]:
-    """The result of each fold, by its title, on as many cores as PyTorch has threads.
+    folds: Mapping[str, Callable[[Progress], None]],
+    whole: int,
+    progress: Progress,
+    observe: Observer,
+) -> None:
+    """Fit these folds, by their titles, on as many cores as PyTorch has threads.
 
     A small network's steps are too brief to divide among cores. Folds that outnumber the cores take
-    turns, so that all end together and no core is left idle beside the last.
+    turns, so that all end together and no core is left idle beside the last. Threads are shared out
+    as for the `whole` run's folds, so that one which is resumed reaches the same weights.
     """
     cores, shares, telling = torch.get_num_threads(), dict.fromkeys(folds, 0.0), threading.Lock()
-    turns, results = _Turns(cores), dict[str, Result]()
+    turns = _Turns(cores)
 
-    def work(batch: list[str]) -> list[Result]:
+    def work(batch: list[str]) -> list[None]:
         (title,) = batch
 
         def told(done: float, total: float, text: str) -> None:
@@ -40,20 +42,16 @@ def side_by_side(
                 progress(sum(shares.values()), len(shares), text)
             give_way()
 
-        torch.set_num_threads(max(1, cores // len(folds)))
+        torch.set_num_threads(max(1, cores // whole))
         with turns.taken() as give_way:
             return [folds[title](told)]
-
-    def finished(batch: list[str], own: Sequence[Any]) -> None:
-        results[batch[0]] = own[0]
 
     # Threads restore PyTorch's flags in any order, so the caller's are kept here.
     try:
         with repeatable(exact=False), executor(FOLDS_A_CORE * cores, observe=observe) as pool:
-            pool.map("fold", work, [[title] for title in folds], finished)
+            pool.map("fold", work, [[title] for title in folds], lambda *_: None)
     finally:
         torch.set_num_threads(cores)
-    return [results[title] for title in folds]
 
 
 class _Turns:

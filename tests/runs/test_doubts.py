@@ -43,6 +43,16 @@ def test_new_pups_are_not_doubted_at_any_gain(pups, gain):
     assert [doubts(pups, gain * pup_samples(n)) for n in range(20, 28)] == [""] * 8
 
 
+def test_gain_is_doubted_only_by_a_model_that_heeds_it(lab, tmp_path):
+    samples = soundfile.read(hum(tmp_path / "usual.wav", seed=99))[0]
+    soundfile.write(tmp_path / "quiet.wav", samples / 4, RATE)
+    run = lab.train(segment={"length": 0.5, "normalize": "none"})
+    files = [tmp_path / "quiet.wav", tmp_path / "usual.wav"]
+    quiet, usual = predict(run.folder, files).recordings["doubts"]
+    assert (quiet[0][:39], usual) == ("It is quieter than in training (-12 dB)", [])
+    assert not predict(lab.folder / "first", files).recordings["doubts"].any()
+
+
 @pytest.mark.parametrize(
     ("altered", "reason"),
     [

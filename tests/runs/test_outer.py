@@ -82,7 +82,7 @@ def test_a_sweep_is_scored_by_each_outer_folds_own_winner(free, monkeypatch, num
         chosen = (rows["split"] == "valid") & (rows["test_fold"] == 2)
         rows.loc[chosen, "predicted"] = rows["target"] if right else rows["target"].iloc[0]
         rows.to_csv(path, index=False)
-    monkeypatch.setattr("models.sweeps.sweep._damage", lambda _: "")
+    monkeypatch.setattr("models.sweeps.runner._damage", lambda _: "")
     again = run_sweep(store, "e", device="cpu", workers=1)
     assert again.metrics["fold_winners"] == ["spec", "deaf"]
     assert again.test["subject"].value != pytest.approx(own[board.measure])

@@ -1,0 +1,87 @@
+"""Drops hopeless settings early, in each outer fold by its own validation subjects."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from models.registry import learner_class
+from models.runs.record import json_hash
+from models.sweeps.ranking import Finished, by_setting, fold_orders, rank
+from models.sweeps.runner import Runner
+
+TRIALS = "trials"
+"""The folder of the runs that are not trained to the end in every outer fold."""
+FEWEST_SETTINGS = 6
+SETTINGS_A_FINALIST = 6
+
+
+@dataclass(frozen=True)
+class Trials:
+    """What came of a sweep's networks. Each list has a run for each seed."""
+
+    brief: list[Finished] = field(default_factory=list)
+    """Every setting, trained briefly in every outer fold."""
+    finals: list[Finished] = field(default_factory=list)
+    """Those that led some fold's trials, trained to the end in those folds."""
+    whole: list[Finished] = field(default_factory=list)
+    """The best of the finals, trained to the end in all folds. No test score depends on it."""
+    failed: list[Finished] = field(default_factory=list)
+    finalists: int = 0
+    """In each outer fold."""
+
+
+def contenders(runs: Sequence[Finished]) -> list[Finished]:
+    """The runs that have trials: those of networks, where there are enough to gain by it."""
+
+    def contends(run: Finished) -> bool:
+        own = run.variant.experiment
+        return own.drop_early and own.preset != "paper" and learner_class(own.model).has_trials
+
+    networks = [*filter(contends, runs)]
+    distinct = {seeds[0].folder for seeds in by_setting(networks).values()}
+    return networks if len(distinct) >= FEWEST_SETTINGS else []
+
+
+def hold_trials(runs: Sequence[Finished], outer_folds: int, runner: Runner) -> Trials:
+    """A run that fails at any stage is out, and the finalists are chosen again without it."""
+    folds, failed = range(1, outer_folds + 1), dict[str, Finished]()
+    homes = {str(run): run for run in runs}
+
+    def finished(
+        wanted: list[tuple[Finished, Sequence[int]]], noun: str, here: bool
+    ) -> list[Finished]:
+        made = [_briefly(homes[str(run)], tuple(brief), runner) for run, brief in wanted]
+        runner.finish(made, noun, here)
+        failed.update({str(run): run for run in made if runner.faults[run.folder]})
+        return [run for run in made if str(run) not in failed]
+
+    brief = finished([(run, folds) for run in runs], "brief trials", False)
+    while brief := [run for run in brief if str(run) not in failed]:
+        # Settings that are one and the same run would take up two places.
+        distinct = {seeds[0].folder: seeds for seeds in reversed(by_setting(brief).values())}
+        settings, failures = [*distinct.values()][::-1], len(failed)
+        count = math.ceil(len(settings) / SETTINGS_A_FINALIST)
+        leaders = [order[:count] for order in fold_orders(settings)]
+        wanted: list[tuple[Finished, Sequence[int]]] = []
+        for place, seeds in enumerate(settings):
+            if len(dropped := [f for f in folds if place not in leaders[f - 1]]) < outer_folds:
+                wanted += [(run, dropped) for run in seeds]
+        finals = finished(wanted, "finals", False)
+        if len(failed) == failures:
+            whole = finished([(run, ()) for run in rank(finals)[0].runs], "of the best", True)
+        if len(failed) == failures:
+            return Trials(brief, finals, whole, [*failed.values()], count)
+    return Trials(failed=[*failed.values()])
+
+
+def _briefly(run: Finished, trials: tuple[int, ...], runner: Runner) -> Finished:
+    """The run with these outer folds brief. It takes what it can from the run's other forms."""
+    folder, key = run.folder.parent / TRIALS, run.folder.name.rpartition("-")[2]
+    own = f"{key}-{json_hash(trials)[:8]}"
+    others = sorted(folder.glob(f"*-{key}-*"))
+    same = (each for each in others if each.name.endswith(own))
+    home = (
+        next(same, folder / f"{run.folder.name.removesuffix(key)}{own}") if trials else run.folder
+    )
+    lenders = () if runner.has(home) else tuple(filter(runner.lends, [run.folder, *others]))
+    return replace(run, folder=home, trials=trials, lenders=lenders)
