@@ -16,5 +16,5 @@ if unknown := [module for module in modules if module not in MODULES]:
 print(HEADER)
 for module in modules:
     for row in import_module(f"benchmarks.{module}").rows():
-        print(row.line(), flush=True)
+        print(row.line(), row.verdict(), flush=True)
         record([row])

@@ -7,8 +7,8 @@ from pathlib import Path
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 START, END = "<!-- table: written by python -m benchmarks -->", "<!-- end of table -->"
-HEADER = """| Work | Peer | Ours | Peer's | Speed-up | Must | Goal | On |
-|---|---|--:|--:|--:|--:|--:|---|"""
+HEADER = """| Work | Peer | Ours | Peer's | Speed-up | On |
+|---|---|--:|--:|--:|---|"""
 UNMEASURED = "unmeasured"
 
 
@@ -30,8 +30,17 @@ class Row:
         if self.ours is not None and self.theirs is not None:
             ratio = f"**{self.theirs / self.ours:.1f}x**"
             measured = [duration(self.ours), duration(self.theirs), ratio]
-        targets = [f"{target:g}x" if target else "" for target in (self.must, self.goal)]
-        return "| " + " | ".join([self.work, self.peer, *measured, *targets, self.on]) + " |"
+        return "| " + " | ".join([self.work, self.peer, *measured, self.on]) + " |"
+
+    def verdict(self) -> str:
+        """Whether the speed-up meets its targets. This is for the console, and not for readers."""
+        if self.ours is None or self.theirs is None:
+            return ""
+        return ", ".join(
+            f"{name} {target:g}x {'met' if self.theirs / self.ours >= target else 'MISSED'}"
+            for name, target in (("must", self.must), ("goal", self.goal))
+            if target
+        )
 
 
 def duration(seconds: float) -> str:

@@ -2,7 +2,7 @@
 
     python -m benchmarks.voices VOICES_FOLDER
 
-It rewrites the table in docs/contrastive.md. Finished runs in the work folder are used again.
+It rewrites the table in docs/accuracy.md. Finished runs in the work folder are used again.
 """
 
 import re
@@ -19,7 +19,7 @@ from models.runs.training import train
 
 PROJECT = Path(__file__).parents[1]
 WORK = PROJECT / "runs" / "voices"
-PAGE = PROJECT / "docs" / "contrastive.md"
+PAGE = PROJECT / "docs" / "accuracy.md"
 TABLE = re.compile(r"(?<=<!-- voices -->\n).*?(?=<!-- /voices -->)", re.S)
 SEEDED = ("tfc", "tfc_without_pretraining", "2xconv_fc", "random_forest", "decision_tree")
 SEEDS = (0, 1)

@@ -21,7 +21,7 @@ from flows.cli import app
 from tests.lab import noise
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 
 
 def blocks(page, *languages):
@@ -45,7 +45,7 @@ def run(language, code, names):
 def test_the_tutorial_and_the_python_page_run_as_written(tmp_path):
     names = {}
     with contextlib.chdir(tmp_path):
-        for page in ("docs/tutorial.md", "docs/api.md", "docs/compare.md"):
+        for page in ("docs/tutorials/mice.md", "docs/reference/python.md"):
             for language, code in blocks(page, "sh", "python"):
                 run(language, code, names)
     assert (tmp_path / "runs/baseline/report.html").exists()
@@ -58,15 +58,15 @@ def test_the_example_of_segments_runs_as_written(lab):
     rows = (f"{pup},{pup},{'WT' if number % 2 else 'ASD'}" for number, pup in enumerate(pups))
     lab.sheet("\n".join(["path,mouse,genotype", *rows]))
     lab.features = {"stft_100ms": {"kind": "stft", "window": 0.1}}
-    lab.extra = yaml.safe_load(blocks("docs/experiments.md", "yaml")[0][1])
+    lab.extra = yaml.safe_load(blocks("docs/how-to/train.md", "yaml")[0][1])
     lab.built()
     names = {}
     with contextlib.chdir(lab.folder):
-        run(*blocks("docs/experiments.md", "python")[0], names)
+        run(*blocks("docs/reference/experiments.md", "python")[0], names)
     assert next(iter(names["loader"]))["features"]["stft_100ms"].shape[1:] == (599, 500)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_a_page_has_valid_catalogs_commands_and_links(page, tmp_path):
     for name, code in re.findall(
         r"Save this as `(.*?)`:\s+```python(.*?)```", page.read_text(), re.S
@@ -95,8 +95,16 @@ def test_a_page_has_valid_catalogs_commands_and_links(page, tmp_path):
             assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
 
 
+def test_the_site_builds_and_fetches_nothing_from_elsewhere(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    subprocess.run(command, cwd=ROOT, check=True)
+    assert "littermates" in (tmp_path / "search/search_index.json").read_text("utf-8")
+    for page in tmp_path.rglob("*.html"):
+        assert not re.findall(r'<(?:script|link|img)[^>]*="(?:https?:)?//', page.read_text("utf-8"))
+
+
 def test_the_table_of_patterns_is_true():
-    table = (ROOT / "docs/catalog.md").read_text("utf-8").partition("### Patterns")[2]
+    table = (ROOT / "docs/how-to/labels.md").read_text("utf-8").partition("## Patterns")[2]
     rows = re.findall(r"^\| `(.*)` \| `(.*)` \| (.*) \|", table, re.M)
     assert len(rows) == 3
     for pattern, recording, gives in rows:

@@ -68,7 +68,7 @@ def test_the_manuals_example_runs_in_r(pups, monkeypatch):
     if subprocess.run([rscript, "-e", "library(ncdf4)"], capture_output=True).returncode:
         pytest.skip("R lacks ncdf4")
     monkeypatch.chdir(pups.folder)
-    run(*blocks("docs/paper.md", "sh")[0], {})
-    (pups.folder / "example.R").write_text(blocks("docs/paper.md", "r")[0][1])
+    run(*blocks("docs/how-to/paper.md", "sh")[0], {})
+    (pups.folder / "example.R").write_text(blocks("docs/how-to/paper.md", "r")[0][1])
     shown = subprocess.run([rscript, "example.R"], capture_output=True, text=True, check=True)
     assert shown.stdout.split() == ["label", "peak", "1", "KO", "3000", "2", "WT", "1000"]

@@ -18,7 +18,7 @@ from models.runs.prediction import predict
 
 PROJECT = Path(__file__).parents[2]
 FEATURE, NETWORK, CATALOG = re.findall(
-    r"```\w+\n(.*?)```", (PROJECT / "docs/own-code.md").read_text("utf-8"), re.S
+    r"```\w+\n(.*?)```", (PROJECT / "docs/how-to/own-code.md").read_text("utf-8"), re.S
 )
 FLUX = {"flux": {"kind": "my_features:Flux", "size": 160}}
 OWN = {"model": "my_models:Net", "training": {"epochs": 2}}

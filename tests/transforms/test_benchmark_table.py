@@ -11,7 +11,12 @@ def test_rows_are_replaced_in_place_and_the_rest_of_the_page_is_kept(tmp_path):
     lines = page.read_text().splitlines()
     assert (lines[0], lines[-1]) == ("Above.", "Below.")
     assert lines[5:8] == [
-        "| a | x | 1 s | 3 s | **3.0x** |  |  | CPU |",
-        "| b | x | 2 ms | 50 ms | **25.0x** | 20x |  | CPU |",
-        "| c | x | unmeasured |  |  |  |  | CPU |",
+        "| a | x | 1 s | 3 s | **3.0x** | CPU |",
+        "| b | x | 2 ms | 50 ms | **25.0x** | CPU |",
+        "| c | x | unmeasured |  |  | CPU |",
     ]
+
+
+def test_a_missed_target_is_reported():
+    assert Row("a", "x", 1, 25, must=20, goal=30).verdict() == "must 20x met, goal 30x MISSED"
+    assert Row("a", "x", must=20).verdict() == ""
