@@ -91,7 +91,10 @@ class Comparison:
         """What was compared, and what was allowed for."""
         design = self.study.design
         sizes = listing((f"{name} ({size})" for name, size in self.groups.items()), 12)
-        allowed = [f"{name} ({cells.nunique()})" for name, cells in design.relatives.items()]
+        allowed = [
+            f"{name} ({counted(cells.nunique(), 'group')})"
+            for name, cells in design.relatives.items()
+        ]
         allowed += [
             name + " as a number" * (cells.dtype == float)
             for name, cells in design.covariates.items()

@@ -13,7 +13,7 @@ from featurestore.analysis.compare.differences import SIGNIFICANCE
 from featurestore.comparisons.comparison import Comparison
 from featurestore.comparisons.sentences import adjusted
 from featurestore.plots.saving import save_figure
-from featurestore.plots.style import COLOURS, figure
+from featurestore.plots.style import COLOURS, DASHES, figure
 from featurestore.text import printable
 
 WIDTH = 7.2
@@ -64,7 +64,7 @@ class Points:
         crowded = sum(max(map(len, tick.split("\n"))) for tick in self.ticks) > 8 * len(self.ticks)
         panel.set_xticks(self.places, self.ticks, rotation=90 * crowded)
         panel.set(xlim=(-0.6, self.places.max() + 0.6), ylabel=scale.unit)
-        panel.locator_params(axis="y", nbins=4)
+        panel.locator_params(axis="y", nbins=5, min_n_ticks=3, steps=[1, 2, 5, 10])
         panel.tick_params(labelsize=8)
 
 
@@ -98,7 +98,7 @@ def _spectrum(points: Points, folder: Path) -> Iterator[tuple[str, str]]:
         for group, own in points.values[bands].groupby(points.group):
             colour, dashes = (
                 points.colours[group],
-                ("-", "--", "-.", ":")[group % (len(points.names) // (points.hue.max() + 1)) % 4],
+                DASHES[group % (len(points.names) // (points.hue.max() + 1)) % len(DASHES)],
             )
             each = [np.column_stack([middles, levels]) for levels in own.to_numpy()]
             panel.add_collection(

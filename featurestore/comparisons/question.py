@@ -8,13 +8,13 @@ from pydantic import Field
 
 from featurestore.analysis.compare.design import Design
 from featurestore.analysis.compare.measures import ROW
+from featurestore.analysis.groups import in_order, usual_control
 from featurestore.audit.columns import relatives
 from featurestore.axes import END, RECORDING, START
 from featurestore.catalog.dataset import ANNOTATION, ROLES
 from featurestore.catalog.experiment import names_annotations
 from featurestore.errors import FeatureStoreError, listing, suggest
 from featurestore.labels.filters import check_spellings, column
-from featurestore.labels.guess import guess_control
 from featurestore.labels.kinship import KINSHIP, refuse_restarted_names
 from featurestore.labels.numbers import decimal_mark, number
 from featurestore.labels.spelling import folded
@@ -202,7 +202,7 @@ class Study:
         return cells.fillna(cells.groupby(subjects).transform("first")).fillna("only " + subjects)
 
     def _factors(self, columns: dict[str, pd.Series]) -> dict[str, pd.Series]:
-        values = {name: sorted(cells.unique(), key=_natural) for name, cells in columns.items()}
+        values = {name: in_order(cells.unique()) for name, cells in columns.items()}
         controls = self._controls(values)
         factors = {}
         for name, own in values.items():
@@ -212,8 +212,7 @@ class Study:
                     f" takes 2 to {MOST_GROUPS} groups. Name another column, or change the filters."
                 )
             control = controls.get(name) or self._usual_control(name, own)
-            order = [control, *(value for value in own if value != control)]
-            factors[name] = columns[name].astype(pd.CategoricalDtype(order))
+            factors[name] = columns[name].astype(pd.CategoricalDtype(in_order(own, control)))
         return factors
 
     def _controls(self, values: dict[str, list[str]]) -> dict[str, str]:
@@ -241,17 +240,9 @@ class Study:
         return controls
 
     def _usual_control(self, name: str, values: list[str]) -> str:
-        for experiment in self.view.catalog.experiments.values():
-            alike = folded(experiment.target or "label") in map(folded, self._aliases(name))
-            if alike and self.view.name in experiment.datasets and experiment.control in values:
-                return str(experiment.control)
-        if not (control := guess_control(values)):
+        if not (control := usual_control(self.view, name, values)):
             self.notes.append(f'"{values[0]}" is taken as the control. To choose, set control.')
         return control or values[0]
-
-    def _aliases(self, name: str) -> list[str]:
-        roles = self.view.settings.columns.given()
-        return [name, *(role for role, own in roles.items() if folded(own) == folded(name))]
 
     def _note_changes(self) -> None:
         """A genotype that changes within one pup is a slip in the sheet."""
@@ -279,9 +270,3 @@ def _amounts(name: str, cells: pd.Series, recordings: pd.Series) -> pd.Series:
             " Write a plain number, or empty the cell."
         )
     return numbers
-
-
-def _natural(value: str) -> list[tuple[float, str]]:
-    """Puts P4 before P12."""
-    parts = re.findall(r"(\d+(?:\.\d+)?)|(\D)", value, re.ASCII)
-    return [(float(digits), "") if digits else (float("inf"), text) for digits, text in parts]

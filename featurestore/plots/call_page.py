@@ -11,7 +11,7 @@ from featurestore.axes import RECORDING
 from featurestore.errors import FeatureStoreError
 from featurestore.outputs import Output
 from featurestore.plots import call_clips
-from featurestore.plots.spectra import MOST_GROUPS, group_names
+from featurestore.plots.spectra import MOST_GROUPS, group_names, sheet_name
 from featurestore.progress import Progress, silent
 from featurestore.reading.calls import call_settings
 from featurestore.reading.view import DatasetView
@@ -46,6 +46,7 @@ def write_call_page(
     check_call_page(path)
     calls, names = calls.reset_index(drop=True), group_names(view, calls, by)
     groups = pd.Series([", ".join(row) for row in names.itertuples(False)], dtype="str")
+    order = list(groups[names.sort_values(list(names)).index].unique())
     kinds = list(dict.fromkeys([*TYPES, *calls["type"]]))
     largest = groups.value_counts().index[:MOST_GROUPS]
     cells = {
@@ -55,7 +56,7 @@ def write_call_page(
     }
     # Types that were given by hand can be any in number.
     commonest = sorted(cells, key=lambda key: -len(cells[key]))[:MOST_SAMPLED]
-    cells = {key: cells[key] for key in sorted(commonest)}
+    cells = {key: cells[key] for key in sorted(commonest, key=lambda k: (order.index(k[0]), k[1]))}
     doubtful = calls[calls["doubt"] >= DOUBTFUL]
     first = doubtful.nlargest(MOST_DOUBTFUL, "doubt")
     each = int(np.clip(MOST_SAMPLED // max(len(cells), 1), 1, MOST_OF_A_TYPE))
@@ -76,7 +77,7 @@ def write_call_page(
         path,
         Path(__file__).parent / "templates" / "calls.html",
         dataset=view.name,
-        by=", ".join(by),
+        by=", ".join(sheet_name(view, name) for name in by),
         total=len(calls),
         groups=groups.nunique(),
         slowed=slowed,

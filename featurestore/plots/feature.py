@@ -116,8 +116,10 @@ def shown_levels(
 
 def level_units(settings: Feature) -> str:
     """The units in which a feature is shown: dB for levels, however they are stored."""
-    shown = settings.model_copy(update={"scale": "db"} if isinstance(settings, Spectral) else {})
-    return shown.describe()["units"]
+    if not (isinstance(settings, Spectral) and settings.has_spectrum):
+        return settings.describe()["units"]
+    units = settings.model_copy(update={"scale": "db"}).describe()["units"]
+    return f"Level ({units.replace('sqrt(Hz)', '√Hz')})"
 
 
 def frequency_unit(top: float) -> tuple[float, str]:
@@ -215,4 +217,5 @@ def _measures(panel: Panel, values: np.ndarray, edges: np.ndarray, axes: Axes, l
         panel.set_yticks(range(len(axes.ticks)), map(str, axes.ticks), fontsize=6)
     else:
         panel.set_ylabel(axes.name.capitalize())
+        panel.locator_params(axis="y", integer=True)
     panel.figure.colorbar(image, ax=panel, label="Share of each row's range", pad=0.02)

@@ -26,6 +26,7 @@ from featurestore.settings import as_tuple
 from featurestore.text import printable
 from featurestore.transforms.calls import Calls
 from featurestore.transforms.cwt import Cwt
+from featurestore.transforms.embedding import Embedding
 from featurestore.transforms.mel import Mel
 from featurestore.transforms.spectral import Spectral
 
@@ -39,8 +40,10 @@ FEWEST_FRAMES = 10
 USUAL_DPI, PRINT_DPI = 150, 300
 SMALLEST_POINTS = 5
 MOST_PIXELS = 100_000_000
-SWEEP = 4
-"""A mouse's whistle moves by about this many times the recorded range of frequencies a second."""
+ULTRASOUND = 96_000
+"""Audio that is sampled faster is taken to hold whistles, and other audio voices."""
+WHISTLE_SWEEP, VOICE_SWEEP = 4, 1
+"""Such a sound moves by about this many times the recorded range of frequencies a second."""
 INCHES = {"in": 1, "cm": 1 / 2.54, "mm": 1 / 25.4}
 
 
@@ -158,7 +161,7 @@ def _chosen(
         )
     whole = [name for name, own in built.items() if own.cached == own.recordings] or [*built]
 
-    def of_kind(kind: type, names: Sequence[str]) -> list[str]:
+    def of_kind(kind: type | tuple[type, ...], names: Sequence[str]) -> list[str]:
         return [name for name in names if isinstance(view.catalog.feature(name), kind)]
 
     calls = of_kind(Calls, asked) or of_kind(Calls, whole)[:1]
@@ -170,7 +173,11 @@ def _chosen(
         [own for own in whole if view.catalog.feature(own).has_spectrum],
         key=lambda name: _blur(view, name),
     )
-    others = [name for name in whole if name not in (*spectral, *of_kind(Calls, whole))]
+    # MFCCs and embeddings are for models. The eye can read nothing from them.
+    unreadable = of_kind((Mel, Embedding), whole) if spectral else []
+    others = [
+        name for name in whole if name not in (*spectral, *unreadable, *of_kind(Calls, whole))
+    ]
     return [*spectral[:1], *others][:USUAL_PANELS] or calls, calls
 
 
@@ -187,7 +194,8 @@ def _blur(view: DatasetView, name: str) -> float:
         seconds = getattr(settings, "window", axes.step)
         hertz = 1 / seconds
     span = top - settings.fmin
-    blur = math.hypot(hertz, span / len(axes.ticks), SWEEP * rate / 2 * seconds) / span
+    sweep = WHISTLE_SWEEP if shortest.sample_rate > ULTRASOUND else VOICE_SWEEP
+    blur = math.hypot(hertz, span / len(axes.ticks), sweep * rate / 2 * seconds) / span
     return blur + isinstance(settings, Mel) + 1000 * (shortest.duration < 2 * axes.step)
 
 
@@ -255,7 +263,9 @@ def draw_stretch(
     entries = {name: view.entry(name, recording) for name in features}
     duration = view.audio[recording].duration
     if length is None:
-        usual = ULTRASONIC_SECONDS if view.audio[recording].sample_rate > 96_000 else USUAL_SECONDS
+        usual = (
+            ULTRASONIC_SECONDS if view.audio[recording].sample_rate > ULTRASOUND else USUAL_SECONDS
+        )
         length = max(usual, *(FEWEST_FRAMES * each.axes.step for each in entries.values()))
         if start is None and marks is not None:
             start = min(busiest(marks, length), max(round(duration - length, 2), 0))

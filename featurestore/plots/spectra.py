@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes as Panel
 from scipy.special import stdtrit
 
+from featurestore.analysis.groups import in_order, usual_control
 from featurestore.axes import END, FREQUENCY, RECORDING, START
 from featurestore.errors import FeatureStoreError
 from featurestore.labels.filters import column
@@ -28,15 +29,26 @@ _MOST_PIECES = 16
 
 
 def group_names(view: DatasetView, rows: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
-    """The columns `by` of rows that carry the sheet's, with a name for what is missing."""
+    """The columns `by` of rows that carry the sheet's, as categories in the order to show them.
+
+    What is missing has a name, and comes last.
+    """
     names = {}
     for name in by:
         cells = column(rows, name)
-        if cells.name in view.table:
-            view.groups(name)
-        missing = f"no {name}" if cells.notna().any() else "all"
-        names[name] = cells.astype("str").fillna(missing)
+        # A group without calls or frames keeps its place, so that the others keep their colours.
+        known = view.groups(name) if cells.name in view.table else cells
+        values = in_order(pd.concat([known, cells]).dropna().astype("str").unique())
+        missing = f"no {sheet_name(view, name)}" if cells.notna().any() else "all"
+        order = in_order(values, usual_control(view, str(cells.name), values))
+        kind = pd.CategoricalDtype([*dict.fromkeys([*order, missing])])
+        names[name] = cells.astype("str").fillna(missing).astype(kind)
     return pd.DataFrame(names)
+
+
+def sheet_name(view: DatasetView, name: str) -> str:
+    """What the sheet calls a column: `genotype`, say, for the role `label`."""
+    return view.settings.columns.given().get(name, name)
 
 
 def subject_spectra(
@@ -45,14 +57,15 @@ def subject_spectra(
     """Mean levels in dB: a row for each (group, subject), and a column for each frequency in Hz.
 
     A subject's frames are pooled, within the `limits` that `stretches` takes. One with no frames
-    is left out. A group of several columns is the tuple of their values.
+    is left out. A group of several columns is the tuple of their values. `attrs["orders"]` has each
+    column's values in the order to show them.
     """
     settings = view.feature(feature).settings
     if not (isinstance(settings, Spectral) and settings.has_spectrum):
         raise FeatureStoreError(f"{feature} has no spectrum. Choose an stft, a mel or a cwt.")
     rows = stretches(view, view.table, **limits)
     names = group_names(view, rows, as_tuple(by))
-    groups = names.iloc[:, 0] if names.shape[1] == 1 else [*names.itertuples(False, None)]
+    groups = names.iloc[:, 0].tolist() if names.shape[1] == 1 else [*names.itertuples(False, None)]
     sums: dict[tuple[Any, str], np.ndarray] = {}
     by_file = rows.assign(_group=groups).groupby(["_group", "subject", RECORDING], sort=False)
     for (group, subject, recording), own in by_file:
@@ -68,7 +81,9 @@ def subject_spectra(
     totals = np.array([*sums.values()])
     levels = settings.to_decibels(totals[:, :-1] / totals[:, -1:])
     index = pd.MultiIndex.from_tuples([*sums], names=["group", "subject"])
-    return pd.DataFrame(levels, index, list(entry.axes.ticks)).sort_index()
+    spectra = pd.DataFrame(levels, index, list(entry.axes.ticks)).sort_index()
+    spectra.attrs["orders"] = [list(names[name].cat.categories) for name in names]
+    return spectra
 
 
 def draw_spectra(
@@ -81,16 +96,17 @@ def draw_spectra(
 ) -> pd.DataFrame:
     """The mean is taken in dB, so that a loud subject counts no more than a quiet one."""
     spectra = subject_spectra(view, feature, by, **limits)
+    orders = spectra.attrs.pop("orders")
     spectra = spectra.iloc[:, look.bands(spectra.columns.to_numpy())]
     hertz = spectra.columns.to_numpy()
     unit, name = frequency_unit(look.fmax or hertz[-1])
     groups = sorted(spectra.groupby("group"), key=lambda pair: -len(pair[1]))
-    title = ", ".join(by) + f": {MOST_GROUPS} largest of {len(groups):,}" * (
-        len(groups) > MOST_GROUPS
-    )
+    title = ", ".join(sheet_name(view, each) for each in by)
+    if len(groups) > MOST_GROUPS:
+        title += f": {MOST_GROUPS} largest of {len(groups):,}"
     shown = {as_tuple(group): levels for group, levels in groups[:MOST_GROUPS]}
     lines, names, numbers = [], [], []
-    for group, style in _styles(sorted(shown)).items():
+    for group, style in _styles(list(shown), orders).items():
         levels = shown[group]
         mean, reach = levels.mean(), levels.sem() * stdtrit(levels.count() - 1, 0.975)
         lines += panel.plot(hertz / unit, mean, linewidth=1.2, **style)
@@ -103,7 +119,7 @@ def draw_spectra(
         numbers.append(pd.DataFrame(own))
     panel.legend(lines, names, title=printable(title), loc="upper left", bbox_to_anchor=(1, 1))
     panel.set_title(
-        printable(f"Mean spectrum in {feature}, {_time(limits)}\nSubjects weighted equally")
+        printable(f"Mean spectrum, {_time(limits)}\nFrom {feature}. Subjects weighted equally")
         + ", with 95% intervals" * bool(panel.collections)
     )
     panel.set(xlabel=name, ylabel=level_units(view.feature(feature).settings))
@@ -112,14 +128,25 @@ def draw_spectra(
     return pd.concat(numbers)
 
 
-def _styles(groups: list[tuple[str, ...]]) -> dict[tuple[str, ...], dict[str, Any]]:
-    """The first column sets the colour and the others the dashes, if there are enough of each."""
-    firsts, others = sorted({own[0] for own in groups}), sorted({own[1:] for own in groups})
-    if not (len(firsts) <= len(COLOURS) and 1 < len(others) <= len(DASHES)):
-        return {group: {} for group in groups}
+def _styles(
+    groups: list[tuple[str, ...]], orders: list[list[str]]
+) -> dict[tuple[str, ...], dict[str, Any]]:
+    """In order. The first column sets the colour, as in a comparison, and the others the dashes.
+
+    With too few of either, the groups take the style's pairs of them in turn.
+    """
+    places = {own: tuple(map(list.index, orders, own)) for own in groups}
+    places = dict(sorted(places.items(), key=lambda pair: pair[1]))
+    others = sorted({place[1:] for place in places.values()})
+    if max(places.values())[0] >= len(COLOURS) or len(others) > len(DASHES):
+        return {own: {} for own in places}
+    # With one column the dashes follow the colours, for printing in grey.
     return {
-        own: {"color": COLOURS[firsts.index(own[0])], "linestyle": DASHES[others.index(own[1:])]}
-        for own in groups
+        own: {
+            "color": COLOURS[first],
+            "linestyle": DASHES[others.index(tuple(rest)) if others[1:] else first % len(DASHES)],
+        }
+        for own, (first, *rest) in places.items()
     }
 
 

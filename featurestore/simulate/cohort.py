@@ -19,14 +19,16 @@ def write_cohort(
     seed: int = 0,
     sample_rate: int = 300_000,
     ages: Sequence[str] = ("P8",),
+    split: bool = True,
     progress: Callable[[int, int], object] | None = None,
 ) -> Path:
     """Write 16-bit `recordings/*.wav` and `labels.csv` under `folder`, and return the sheet's path.
 
     The sheet has the columns path, mouse, genotype (WT or ASD), sex, litter, age and set. Genotype
     is balanced within each sex, litter and set. Whole litters go to train, valid and test, about
-    3:1:1. Each pup has one recording for each of `ages`: `m01.wav`, or `m01_P4.wav` if there are
-    several. `progress` is given the number of recordings written and their total.
+    3:1:1. With `split=False` there is no column set, so training tests every pup. Each pup has one
+    recording for each of `ages`: `m01.wav`, or `m01_P4.wav` if there are several. `progress` is
+    given the number of recordings written and their total.
     """
     if subjects < 1 or not ages:
         raise FeatureStoreError("A simulated cohort needs at least one subject and one age.")
@@ -47,7 +49,8 @@ def write_cohort(
             progress(done, len(rows))
     sheet = Path(folder) / "labels.csv"
     with sheet.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
+        columns = [name for name in rows[0] if split or name != "set"]
+        writer = csv.DictWriter(file, columns, extrasaction="ignore", lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)
     return sheet

@@ -99,7 +99,7 @@ def test_each_call_is_heard_twenty_times_slower_and_lower(pups, audio):
     lengths, pitches = np.transpose([*heard(page)])
     assert np.sort(lengths) == pytest.approx(np.sort(calls["duration"] + 0.03) * 20, abs=0.01)
     assert np.sort(pitches) == pytest.approx(np.sort(calls["mean_frequency"]) / 20, rel=0.02)
-    assert "<h2>&lt;b&gt;KO</h2>" in page
+    assert page.index("<h2>WT</h2>") < page.index("<h2>&lt;b&gt;KO</h2>")
 
 
 def test_the_doubtful_come_first_and_many_calls_make_no_larger_page(pups, monkeypatch):

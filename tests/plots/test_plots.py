@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,10 +9,11 @@ from typer.testing import CliRunner
 
 from featurestore import FeatureStore, FeatureStoreError
 from featurestore.axes import Axes
+from featurestore.comparisons.question import Question, Study
 from featurestore.plots.feature import Look, draw_feature
 from featurestore.plots.overview import FORMATS, draw_stretch, save_overview
-from featurestore.plots.spectra import subject_spectra
-from featurestore.plots.style import figure, png
+from featurestore.plots.spectra import draw_spectra, subject_spectra
+from featurestore.plots.style import COLOURS, figure, png
 from featurestore.storage.entry import Entry
 from flows.cli import app
 
@@ -111,7 +114,7 @@ def test_the_range_contrast_and_colours_are_those_asked_for_and_levels_are_in_db
     assert image.get_clim() == pytest.approx((level - 30, level), abs=0.1)
     assert (picture.axes[0].get_ylim(), image.cmap.name) == ((0.5, 2.5), "gray_r")
     assert (drawn["frequency"].min(), drawn["frequency"].max()) == (550, 2450)
-    assert picture.axes[1].get_ylabel().startswith("dB")
+    assert picture.axes[1].get_ylabel().startswith("Level (dB")
 
 
 def test_size_and_dpi_give_the_pixels(store, tmp_path):
@@ -133,6 +136,35 @@ def test_spectra_cover_only_the_time_asked_for_and_group_by_two_columns(lab):
         levels = drawn.pivot(index="frequency", columns="group", values="value")
         assert list(levels) == ["KO, no sex", "WT, F", "WT, M"]
         assert (levels.loc[peak] > levels.loc[4000 - peak] + 30).all()
+
+
+@pytest.mark.parametrize(
+    ("by", "order"), [("label", ["WT", "HET", "KO"]), ("age", ["P4", "P8", "P12"])]
+)
+def test_groups_have_the_order_and_colours_that_they_have_in_a_comparison(lab, by, order):
+    pups = list(enumerate(product(["KO", "WT", "HET"], ["P12", "P4", "P8"])))
+    lab.record(*(f"m{number}.wav" for number, _ in pups))
+    rows = (f"m{number},m{number},{genotype},{age}" for number, (genotype, age) in pups)
+    lab.sheet("\n".join(["path,mouse,genotype,age", *rows]))
+    view = lab.built().dataset("pups")
+    with figure(6, 3) as picture:
+        draw_spectra(panel := picture.subplots(), view, "spec", [by])
+    assert [text.get_text().split()[0] for text in panel.get_legend().get_texts()] == order
+    assert [line.get_color() for line in panel.lines] == list(COLOURS[:3])
+    factors = Study(view, Question(dataset="pups", by=by)).design.factors
+    assert list(factors[panel.get_legend().get_title().get_text()].cat.categories) == order
+
+
+def test_voices_get_their_spectrogram_and_no_mfccs_by_default(lab):
+    lab.record("a.wav")
+    lab.sheet("path,mouse,genotype\na,a,WT")
+    lab.features = {
+        "scalogram": {"kind": "cwt", "bins": 80, "fmin": 100},
+        "spectrogram": {"kind": "stft", "window": 0.03, "bins": 80},
+        "mfcc": {"kind": "mel", "window": 0.025, "mfccs": 20},
+    }
+    save_overview(lab.built(), only="stretch", tell=(notes := []).append)
+    assert notes == ["Also built, and drawn if you name it with -f: scalogram, mfcc."]
 
 
 def test_names_stay_text(store, tmp_path):
