@@ -2,6 +2,7 @@ site_name: featurestore
 site_description: From recordings of mice or voices to a result that you can publish
 copyright: A research tool, not a diagnostic one. MIT licence.
 use_directory_urls: false
+exclude_docs: pictures/make.py
 
 theme:
   name: material
@@ -24,10 +25,11 @@ validation:
   anchors: warn
 
 nav:
-  - index.md
+  - Start here: index.md
   - install.md
   - Tutorials:
-      - tutorials/mice.md
+      - Mice: tutorials/mice.md
+      - Voices: tutorials/voices.md
   - How to:
       - how-to/labels.md
       - how-to/calls.md
@@ -45,6 +47,8 @@ nav:
       - how-to/scaling.md
       - how-to/own-code.md
   - Reference:
+      - glossary.md
+      - reference/commands.md
       - reference/catalog.md
       - reference/recordings.md
       - reference/annotations.md

@@ -1,7 +1,7 @@
 """How often intervals hold the truth, and p-values mislead, in simulated studies.
 
 Features are simulated. The splits, the method, its choice of setting and threshold on validation
-subjects, and the scores are the product's. Prints the table in docs/accuracy.md, a row at a time.
+subjects, and the scores are the product's. Prints the figures that docs/accuracy.md sums up.
 """
 
 import argparse

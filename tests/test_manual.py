@@ -6,11 +6,13 @@ import shlex
 import subprocess
 import sys
 import types
+from itertools import product
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+import soundfile
 import yaml
 from typer.testing import CliRunner
 
@@ -30,26 +32,64 @@ def blocks(page, *languages):
 
 
 def run(language, code, names):
+    """Gives what the commands printed."""
     if language == "python":
         exec(code, names)
         plt.close("all")
-        return
+        return ""
+    printed = ""
     for program, *words in (shlex.split(line, comments=True) for line in code.splitlines()):
         if program == "python":
             exec(words[1], {})
-        else:
-            result = CliRunner().invoke(app, words, catch_exceptions=False)
-            assert result.exit_code == 0, result.output
+            continue
+        result = CliRunner().invoke(app, words, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        printed += result.output
+        if words[0] == "init":
+            # The tutorials' networks would take a minute to train in full.
+            catalog, model = Path("data_catalog.yaml"), "\n    model: 2xconv_fc\n"
+            brief = model + "    training: {epochs: 1, average: 1}\n"
+            catalog.write_text(catalog.read_text("utf-8").replace(model, brief), "utf-8")
+    return printed
 
 
-def test_the_tutorial_and_the_python_page_run_as_written(tmp_path):
-    names = {}
+def test_the_mouse_tutorial_and_the_python_page_run_as_written(tmp_path):
+    page, names = "docs/tutorials/mice.md", {}
     with contextlib.chdir(tmp_path):
-        for page in ("docs/tutorials/mice.md", "docs/reference/python.md"):
-            for language, code in blocks(page, "sh", "python"):
-                run(language, code, names)
-    assert (tmp_path / "runs/baseline/report.html").exists()
+        printed = "".join(run(*block, names) for block in blocks(page, "sh"))
+        for block in blocks("docs/reference/python.md", "python"):
+            run(*block, names)
+    printed += (tmp_path / "labels.csv").read_text("utf-8")
+    *quoted, score = (text for _, text in blocks(page, "text"))
+    for line in [
+        *"".join(quoted).splitlines(),
+        blocks("README.md", "console")[0][1].splitlines()[-1],
+    ]:
+        assert line in printed
+    assert re.search(re.sub(r"[\d.()]+", ".+", score), printed)
+    for file in re.findall(r"`([\w/-]+\.(?:html|png|csv))`", (ROOT / page).read_text("utf-8")):
+        assert (tmp_path / file).exists()
     assert set(names["females"].sex.values) == {"F"}
+
+
+def test_the_voice_tutorial_runs_as_written_on_simulated_vowels(tmp_path):
+    pytest.importorskip("parselmouth")
+    page, random = "docs/tutorials/voices.md", np.random.default_rng(0)
+    rows = blocks(page, "text")[0][1].splitlines()[:1]
+    (tmp_path / "als").mkdir()
+    for person, vowel in product(range(8), "ai"):
+        cycles = random.uniform(110, 220) * np.arange(24_000) / 24_000
+        sound = 0.2 * (cycles % 1 - 0.5) + random.normal(0, 0.003, len(cycles))
+        soundfile.write(tmp_path / f"als/{person}_{vowel}.wav", sound, 22_050)
+        group, sex = ("HC", "ALS")[person % 2], "MF"[person // 4]
+        rows.append(f"{person}_{vowel}.wav,s{person},{group},{vowel},{sex},{50 + person * 5 % 7}")
+    (tmp_path / "als/labels.csv").write_text("\n".join(rows))
+    with contextlib.chdir(tmp_path):
+        printed = "".join(run(*block, {}) for block in blocks(page, "sh"))
+    for said in ("Allowing for sex, age as a number, vowel.", "Jitter", "Test UAR"):
+        assert said in printed
+    for file in re.findall(r"`([\w/-]+\.(?:html|png))`", (ROOT / page).read_text("utf-8")):
+        assert (tmp_path / file).exists()
 
 
 def test_the_example_of_segments_runs_as_written(lab):
@@ -62,14 +102,14 @@ def test_the_example_of_segments_runs_as_written(lab):
     lab.built()
     names = {}
     with contextlib.chdir(lab.folder):
-        run(*blocks("docs/reference/experiments.md", "python")[0], names)
+        run("python", blocks("docs/reference/python.md", "py")[-1][1], names)
     assert next(iter(names["loader"]))["features"]["stft_100ms"].shape[1:] == (599, 500)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_a_page_has_valid_catalogs_commands_and_links(page, tmp_path):
     for name, code in re.findall(
-        r"Save this as `(.*?)`:\s+```python(.*?)```", page.read_text(), re.S
+        r"Save this as `(.*?)`:\s+```python(.*?)```", page.read_text("utf-8"), re.S
     ):
         (tmp_path / name).write_text(code)
     for _, code in blocks(page, "yaml"):
@@ -95,6 +135,15 @@ def test_a_page_has_valid_catalogs_commands_and_links(page, tmp_path):
             assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
 
 
+@pytest.mark.parametrize("term", ["UAR", "fold", "segment", "subject", "checkpoint", "scalogram"])
+def test_a_page_that_uses_a_term_links_its_definition(term):
+    for page in set(ROOT.glob("docs/**/*.md")) - {ROOT / "docs/glossary.md"}:
+        text = page.read_text("utf-8")
+        prose = re.sub(r"(?s:```.*?```)|`.*?`|\[.*?\]\(.*?\)|(?m:^[#|].*)", "", text)
+        if re.search(rf"(?<![\w-])(?<!vocal ){term}s?\b", prose):
+            assert f"glossary.md#{term.lower()})" in text, page
+
+
 def test_the_site_builds_and_fetches_nothing_from_elsewhere(tmp_path):
     command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
     subprocess.run(command, cwd=ROOT, check=True)
@@ -104,7 +153,7 @@ def test_the_site_builds_and_fetches_nothing_from_elsewhere(tmp_path):
 
 
 def test_the_table_of_patterns_is_true():
-    table = (ROOT / "docs/how-to/labels.md").read_text("utf-8").partition("## Patterns")[2]
+    table = (ROOT / "docs/how-to/labels.md").read_text("utf-8").partition("| Pattern |")[2]
     rows = re.findall(r"^\| `(.*)` \| `(.*)` \| (.*) \|", table, re.M)
     assert len(rows) == 3
     for pattern, recording, gives in rows:
