@@ -3,6 +3,7 @@ site_description: From recordings of mice or voices to a result that you can pub
 copyright: A research tool, not a diagnostic one. MIT licence.
 use_directory_urls: false
 exclude_docs: pictures/make.py
+extra_css: [site.css]
 
 theme:
   name: material
