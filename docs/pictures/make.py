@@ -75,7 +75,7 @@ def children(folder: Path) -> None:
 
 def real_calls(folder: Path) -> None:
     run("featurestore init mouse_calls\nfeaturestore calls --page calls.html --out c.csv", folder)
-    keep_top("calls-page", folder / "calls.html", 800)
+    keep_top("calls-page", folder / "calls.html", 850)
 
 
 def three_views(folder: Path) -> None:

@@ -58,7 +58,7 @@ class Points:
         middle = self.places[means.index]
         panel.hlines(means, middle - 0.35, middle + 0.35, "black", "-", linewidths=1.3, zorder=3)
         p = table["p_adjusted"][table["measure"] == measure]
-        verdict = "least " * (len(p) > 1) + adjusted(p.min()) if p.count() else "not tested"
+        verdict = "smallest " * (len(p) > 1) + adjusted(p.min()) if p.count() else "not tested"
         weight = "bold" if p.min() <= SIGNIFICANCE else "normal"
         panel.set_title(f"{fill(scale.heading, 26)}\n{verdict}", size=8, weight=weight)
         crowded = sum(max(map(len, tick.split("\n"))) for tick in self.ticks) > 8 * len(self.ticks)
