@@ -58,6 +58,7 @@ nav:
       - reference/features.md
       - reference/experiments.md
       - reference/models.md
+      - reference/predict.md
       - reference/audit.md
       - reference/python.md
       - reference/store.md
