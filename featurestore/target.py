@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from featurestore.errors import FeatureStoreError, listing, suggest
+from featurestore.numerals import numbers
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -105,19 +106,14 @@ class Number(Target):
 
     @staticmethod
     def values(rows: "pd.DataFrame", known: "pd.Series", positive: str | None) -> "pd.Series":
-        import pandas as pd
-
-        # 1,234 may be a thousand or not, so a decimal comma counts only before other lengths.
-        typed = rows[VALUE].str.replace(r"^([+-]?\d+),(?!\d{3}$)(\d+)$", r"\1.\2", regex=True)
-        numbers = pd.to_numeric(typed, errors="coerce").astype(float)
-        for recording, text in rows[["recording", VALUE]][
-            typed.notna() & ~np.isfinite(numbers)
-        ].values[:1]:
+        values, unclear = numbers(rows[VALUE])
+        faulty = rows[VALUE].notna() & values.isna() | unclear
+        for recording, text in rows[["recording", VALUE]][faulty].values[:1]:
             raise FeatureStoreError(
                 f'task: regression needs a number, and the target of {recording} is "{text}".'
                 " Write plain numbers such as 8.5, empty the cell, or choose another target."
             )
-        return numbers
+        return values
 
     @classmethod
     def of(cls, training: "pd.DataFrame", positive: str | None, control: str | None) -> Self:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from featurestore.annotations.mark import Mark, MarkFile, fault
 from featurestore.errors import FeatureStoreError, listing
-from featurestore.labels.numbers import decimal_mark, number, seconds
 from featurestore.labels.sheet import HEADER_WITHIN, Sheet, grids, read_text, table_under
 from featurestore.labels.spelling import folded
+from featurestore.numerals import decimal_mark, number, seconds
 
 HEADERS = {
     "start": ["start", "begin", "onset", "tstart", "tmin", "xmin", "from"],

@@ -9,6 +9,7 @@ from featurestore.catalog.dataset import ROLES
 from featurestore.catalog.experiment import Experiment
 from featurestore.labels.kinship import KINSHIP
 from featurestore.labels.spelling import folded, plain
+from featurestore.numerals import numbers
 from featurestore.reading.view import DatasetView
 from featurestore.splits.cohorts import OWN_COLUMNS, column, sheet_columns
 from featurestore.target import VALUE
@@ -70,9 +71,9 @@ def amounts(cells: pd.Series) -> pd.Series | None:
     unit = parts[1].str.lower().str.rstrip("s").replace("", None).mode()
     if len(unit):
         cells = parts[0].where(parts[1].str.lower().str.rstrip("s").isin(["", unit[0]]), cells)
-    numbers = pd.to_numeric(cells.str.replace(",", "."), errors="coerce").astype(float)
-    numbers = numbers.where(np.isfinite(numbers))
-    return numbers if numbers.nunique() > 2 and numbers.count() >= 0.8 * cells.count() else None
+    values, unclear = numbers(cells)
+    values = values.mask(unclear & (unclear.sum() < cells.count()))
+    return values if values.nunique() > 2 and values.count() >= 0.8 * cells.count() else None
 
 
 def _repeats(cells: pd.Series, target: pd.Series) -> bool:
@@ -86,6 +87,6 @@ def _restates(table: pd.DataFrame, experiment: Experiment) -> bool:
     pairs = table[["label", VALUE]].dropna().drop_duplicates()
     if experiment.task == "classification":
         return pairs["label"].is_unique or pairs[VALUE].is_unique
-    numbers = amounts(pairs[VALUE])
-    ranges = (pairs[VALUE] if numbers is None else numbers).groupby(pairs["label"])
+    values = amounts(pairs[VALUE])
+    ranges = (pairs[VALUE] if values is None else values).groupby(pairs["label"])
     return bool((ranges.min().sort_values().to_numpy()[1:] > np.sort(ranges.max())[:-1]).all())

@@ -16,8 +16,8 @@ from featurestore.catalog.experiment import names_annotations
 from featurestore.errors import FeatureStoreError, listing, suggest
 from featurestore.labels.filters import check_spellings, column
 from featurestore.labels.kinship import KINSHIP, refuse_restarted_names
-from featurestore.labels.numbers import decimal_mark, number
 from featurestore.labels.spelling import folded
+from featurestore.numerals import numbers
 from featurestore.reading.stretches import Selection, limited, stretches
 from featurestore.reading.view import DatasetView
 from featurestore.settings import Settings, Texts, Where
@@ -258,15 +258,15 @@ class Study:
 
 def _amounts(name: str, cells: pd.Series, recordings: pd.Series) -> pd.Series:
     """A covariate as floats, if it holds amounts, and else as it is."""
-    typed = cells.dropna().unique()
-    mark = decimal_mark(typed)
-    numbers = cells.map({text: number(text, mark) for text in typed}).astype(float)
+    values, unclear = numbers(cells)
     names = CODES.fullmatch(name) or KINSHIP.fullmatch(name)
-    if names or numbers.nunique() <= 2 or numbers.count() < cells.count() / 2:
+    if names or values.nunique() <= 2 or values.count() < cells.count() / 2:
         return cells
-    for row in cells.index[cells.notna() & numbers.isna()][:1]:
+    # If all are unclear, either reading gives the same comparison.
+    unclear &= unclear.sum() < cells.count()
+    for row in cells.index[cells.notna() & values.isna() | unclear][:1]:
         raise FeatureStoreError(
             f'adjust: {name} holds numbers, but is "{cells[row]}" for {recordings[row]}.'
             " Write a plain number, or empty the cell."
         )
-    return numbers
+    return values

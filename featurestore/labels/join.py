@@ -9,11 +9,11 @@ from typing import NamedTuple
 from featurestore.catalog import patterns
 from featurestore.catalog.dataset import ANNOTATION, ROLES, Dataset
 from featurestore.errors import FeatureStoreError, suggest
-from featurestore.labels.numbers import decimal_mark, seconds
 from featurestore.labels.rows import Candidates, match_rows
 from featurestore.labels.sheet import Sheet, read_sheet
 from featurestore.labels.spelling import folded, lookalikes, refuse_lookalikes
 from featurestore.labels.workbook import UNCALCULATED
+from featurestore.numerals import decimal_mark, seconds
 from featurestore.text import composed
 
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}

@@ -10,7 +10,7 @@ from featurestore.annotations.collect import Recordings, read_annotations
 from featurestore.audio.info import AudioInfo
 from featurestore.errors import FeatureStoreError
 from featurestore.folders import Stamp
-from featurestore.labels.numbers import decimal_mark, seconds
+from featurestore.numerals import decimal_mark, seconds
 
 RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)"
 TEXTGRID = (

@@ -4,6 +4,10 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:[.,]\d+)?)")
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
@@ -36,6 +40,16 @@ def number(typed: str, mark: str | None = None) -> float | None:
     except ValueError:
         return None
     return value + 0.0 if math.isfinite(value) and "_" not in text else None
+
+
+def numbers(cells: "pd.Series") -> tuple["pd.Series", "pd.Series"]:
+    """A column as floats, and which cells are like `1,250`, with no other to tell its meaning."""
+    typed = cells.dropna().unique()
+    mark = decimal_mark(typed)
+    unclear = [text for text in typed if not mark and _GROUPED[","].fullmatch(text.lstrip("+-"))]
+    return cells.map({text: number(text, mark) for text in typed}).astype(float), cells.isin(
+        unclear
+    )
 
 
 def seconds(typed: str, mark: str | None = None) -> float | None:
