@@ -63,9 +63,8 @@ def loss(als: Path, seeds: int = 10, workers: int | None = None) -> None:
             print(f"| {seed} |", *(f"{each:.3f} |" for each in scores[-1]), flush=True)
     lost = np.array(scores)[:, 2:] - np.array(scores)[:, :2]
     print("| Mean |", *(f"{each:.3f} |" for each in np.mean(scores, axis=0)))
-    print(
-        f"Lost: {lost.mean(0).round(3)}, standard error {(lost.std(0, ddof=1) / seeds**0.5).round(3)}"
-    )
+    error = lost.std(axis=0, ddof=1) / seeds**0.5
+    print(f"Lost: {lost.mean(axis=0).round(3)}, with standard errors of {error.round(3)}")
 
 
 if __name__ == "__main__":
