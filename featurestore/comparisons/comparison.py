@@ -169,8 +169,10 @@ def compare(store: Reader, question: Question, how: Building) -> Comparison:
     for note, own in table[table["note"] != ""].groupby("note", sort=False):
         names = own["measure"].where(own["family"] != "spectrum", "the spectrum").unique()
         whole = own["measure"].nunique() == len(families)
+        partly = table["p"][table["measure"].isin(own["measure"])].notna().any()
+        which = listing(own["condition"].unique() if whole else names, 4)
         notes.append(
-            f"No p-value for {listing(own['condition'].unique() if whole else names, 4)}. {note}"
+            f"No p-value for {'some tests of ' * bool(partly and not whole)}{which}. {note}"
         )
     audit: list[Finding] = []
     if not how.brief:
