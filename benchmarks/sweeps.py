@@ -25,7 +25,7 @@ USUAL = {
     "long": spectrogram(0.06, 160),
     "few": spectrogram(0.03, 40),
 }
-COARSE = {"fine": spectrogram(0.06, 32), "long": spectrogram(0.25, 80), "few": spectrogram(0.1, 8)}
+COARSE = {"fine": spectrogram(0.06, 32), "long": spectrogram(0.2, 32), "few": spectrogram(0.1, 8)}
 app = typer.Typer()
 
 

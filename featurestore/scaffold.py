@@ -81,11 +81,13 @@ def write_starter(
 
     lines = [f"# yaml-language-server: $schema={SCHEMA_FILE}", "store: store", "features:"]
     lines += _features(rate, rates)
+    voices, calls = SLOWEST_VOICE <= rate < ULTRASOUND, False
     if rate >= ULTRASOUND:
         line, note = _calls(rates, given.get("columns", {}).get("subject", ""))
+        calls = not line.lstrip().startswith("#")
         lines.append(line)
         notes.append(note)
-    else:
+    elif voices:
         lines += _mels(rate, rates)
     lines += ["datasets:", f"  {_text(name)}:", f"    audio: {_path(audio, catalog)}"]
     if "metadata" in given:
@@ -127,11 +129,10 @@ def write_starter(
         source = "row in the sheet" if "metadata" in given else "pattern that fits"
         notes.append(f"No {source} for {listing(labels.unlisted)}.")
 
-    has = {line.split(":")[0].strip() for line in lines}
-    experiment = _experiment(name, median(info.duration for info in infos.values()), "mel" in has)
+    experiment = _experiment(name, median(info.duration for info in infos.values()))
     experiment += [f"    control: {_text(control)}"] if control else []
     experiment += [f"    split: {{group: {_text(group)}}}"] if group else []
-    experiment += _alternatives(has)
+    experiment += _alternatives(voices, calls)
     lines += experiment if trainable else [f"# {line}" for line in experiment]
     catalog.parent.mkdir(parents=True, exist_ok=True)
     catalog.write_text("\n".join(lines) + "\n", encoding="utf-8")
@@ -290,14 +291,13 @@ def _features(rate: int, rates: list[int]) -> Iterator[str]:
 
 
 def _mels(rate: int, rates: list[int]) -> Iterator[str]:
-    if rate >= SLOWEST_VOICE:
-        size = round(0.025 * rate)
-        shared = f"kind: mel, window: 0.025, overlap: 0.6, bins: {min(64, rate // 125)}"
-        shared += "" if radices(size) and size % 2 == 0 else f", fft: {2 * quick_size(size / 2)}"
-        shared += f", sample_rate: {rate}" if len(rates) > 1 else ""
-        yield f"  mel: {{{shared}}}"
-        yield f"  mfcc: {{{shared}, mfccs: 20}}"
-        yield "  # whisper: {kind: embedding, model: openai/whisper-tiny, level: true}"
+    size = round(0.025 * rate)
+    shared = f"kind: mel, window: 0.025, overlap: 0.6, bins: {min(64, rate // 125)}"
+    shared += "" if radices(size) and size % 2 == 0 else f", fft: {2 * quick_size(size / 2)}"
+    shared += f", sample_rate: {rate}" if len(rates) > 1 else ""
+    yield f"  mel: {{{shared}}}"
+    yield f"  mfcc: {{{shared}, mfccs: 20}}"
+    yield "  # whisper: {kind: embedding, model: openai/whisper-tiny, level: true}"
 
 
 def _calls(rates: list[int], subjects: str) -> tuple[str, str]:
@@ -312,29 +312,32 @@ def _calls(rates: list[int], subjects: str) -> tuple[str, str]:
     return f"  {line}", f"`featurestore calls` will measure calls as a {species}'s. Check species."
 
 
-def _experiment(dataset: str, duration: float, voices: bool) -> list[str]:
+def _experiment(dataset: str, duration: float) -> list[str]:
     length = 1.0 if duration >= 1 else max(round(duration, 1), 0.1)
     hop = length if duration > 60 else length / 2
     return [
         "experiments:",
         "  baseline: &baseline",
         f"    dataset: {_text(dataset)}",
-        f"    features: [{'mel, mfcc' if voices else 'spectrogram'}]",
+        "    features: [spectrogram]",
         f"    segment: {{length: {length:g}, hop: {hop:g}}}",
-        f"    model: {'logistic_regression' if voices else '2xconv_fc'}",
+        "    model: 2xconv_fc",
     ]
 
 
-def _alternatives(features: set[str]) -> list[str]:
+def _alternatives(voices: bool, calls: bool) -> list[str]:
     """A short sweep of the baseline, which is `{}`, and what else may do better."""
-    if "mel" in features:
-        others = ["{features: [mel]}", "{model: svm}", "{features: [mel], model: 2xconv_fc}"]
+    if voices:
+        others = ["{features: [mel]}"]
+        others += [
+            f"{{features: [mel, mfcc], model: {each}}}" for each in ("logistic_regression", "svm")
+        ]
     else:
         others = ["{features: [scalogram]}", "{model: logistic_regression}"]
-        others += ["{features: [calls], model: logistic_regression}"] * ("calls" in features)
+        others += ["{features: [calls], model: logistic_regression}"] * calls
     lines = ["  alternatives:", "    <<: *baseline", "    sweep:"]
     lines += [f"      - {each}" for each in ("{}", *others)]
-    return lines + ["      # - {features: [whisper]}"] * ("mel" in features)
+    return lines + ["      # - {features: [whisper], model: logistic_regression}"] * voices
 
 
 def _path(location: str, catalog: Path) -> str:

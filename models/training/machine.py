@@ -73,7 +73,8 @@ def segments_a_pass(
         saved[tensor.untyped_storage().data_ptr()] = tensor
 
     with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, torch.as_tensor):
-        network.eval()(*[torch.zeros(1, *shape, device=device) for shape in shapes])
+        # With its input's gradient a first block saves more, which leaves room for the gradients.
+        network.eval()(*[torch.zeros(1, *own, device=device, requires_grad=True) for own in shapes])
     each = sum(t.untyped_storage().nbytes() for at, t in saved.items() if at not in weights)
     saved.clear()
     if device.type == "cuda":
