@@ -12,7 +12,8 @@ from hashlib import file_digest
 from pathlib import Path
 
 from featurestore.errors import FeatureStoreError
-from featurestore.folders.local import remove
+from featurestore.folders.local import move, remove
+from featurestore.process import WINDOWS
 
 
 @dataclass(frozen=True)
@@ -115,10 +116,13 @@ def replacing(path: Path) -> Iterator[Path]:
         flush(staged)
         if target.exists():
             shutil.copymode(target, staged)
-        staged.replace(target)
+        move(staged, target)
     except OSError as error:
+        # Windows cannot replace a table that Excel is showing.
+        in_use = WINDOWS and isinstance(error, PermissionError)
+        remedy = "Close any program that has it open" if in_use else "Make room"
         raise FeatureStoreError(
-            f"Cannot write {path}: {error.strerror}. Make room, or write somewhere else."
+            f"Cannot write {path}: {error.strerror}. {remedy}, or write somewhere else."
         ) from None
     finally:
         remove(staged)

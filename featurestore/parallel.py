@@ -7,7 +7,6 @@ import platform
 import signal
 import sys
 import threading
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +22,7 @@ import xxhash
 
 import featurestore
 from featurestore.errors import Fault, FeatureStoreError
-from featurestore.process import own_process
+from featurestore.process import end_with, own_process
 
 Item = TypeVar("Item")
 Observer = Callable[[str, str, Callable[[], Any]], Any]
@@ -202,7 +201,8 @@ class Local(Executor):
     def _pool(self, count: int) -> Any:
         from loky import ProcessPoolExecutor
 
-        pool = ProcessPoolExecutor(count, env=ONE_THREAD | NO_RESTARTS, initializer=_settle)
+        settle = partial(_settle, os.getpid())
+        pool = ProcessPoolExecutor(count, env=ONE_THREAD | NO_RESTARTS, initializer=settle)
         self._closing.callback(lambda: pool.shutdown(kill_workers=self.stopping.is_set()))
         return pool
 
@@ -346,18 +346,11 @@ def _in_this_release(work: Callable[[], Any]) -> Callable[[], tuple[str, Any]]:
     return checked
 
 
-def _settle() -> None:
+def _settle(parent: int) -> None:
     """Leave Ctrl-C to the parent, and end when it does."""
     own_process()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    parent = os.getppid()
-
-    def follow() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=follow, daemon=True).start()
+    end_with(parent)
 
 
 @cache

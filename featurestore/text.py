@@ -1,9 +1,12 @@
-"""Keeps users' text as text in a terminal and in a spreadsheet."""
+"""Keeps users' text as text in a terminal, in a command and in a spreadsheet."""
 
 import re
+import shlex
 import unicodedata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from featurestore.process import WINDOWS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,6 +20,17 @@ _FORMULA = re.compile(r"'*(?![+-][0-9]+(\.[0-9]+)?\Z|[+-]/[+-]\Z)[=+\-@\t\r]")
 def printable(text: object) -> str:
     """The text, with anything that a terminal would obey spelled out."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def shell_word(text: object, always_quoted: bool = False) -> str:
+    """The text as one word of a command to paste: for PowerShell on Windows, and else for sh."""
+    word = str(text)
+    if not WINDOWS:
+        return shlex.quote(word)
+    if not always_quoted and re.fullmatch(r"\w[\w.:=/\\-]*", word):
+        return word
+    # PowerShell takes curly quotes for straight ones.
+    return "'{}'".format(re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word))
 
 
 def composed(text: str) -> str:
@@ -33,7 +47,7 @@ def write_csv(table: "pd.DataFrame", path: Path | str) -> None:
     table = table.copy()
     for name in table.select_dtypes(exclude=["number", "bool"]):
         table[name] = table[name].map(guarded)
-    table.rename(columns=guarded).to_csv(path, index=False, encoding="utf-8")
+    table.rename(columns=guarded).to_csv(path, index=False, encoding="utf-8", lineterminator="\n")
 
 
 def read_csv(path: Path | str, **options: Any) -> "pd.DataFrame":

@@ -7,7 +7,7 @@ import typer
 
 import featurestore
 from featurestore.errors import FeatureStoreError
-from featurestore.process import own_process
+from featurestore.process import own_process, print_any_name
 from flows import terminal
 from flows.commands.calls import calls
 from flows.commands.compare import compare
@@ -61,12 +61,13 @@ def _featurestore(
 
     This is a research tool, not a diagnostic one.
 
-    Example: featurestore init recordings && featurestore build
+    Example: featurestore init recordings; featurestore build
     """
 
 
 def main() -> None:
     own_process()
+    print_any_name()
     # Typer would otherwise work out every command's options, to run only one.
     commands = app.registered_commands
     named = [own for own in commands if own.callback and own.callback.__name__ in sys.argv[1:2]]

@@ -1,7 +1,6 @@
 """The whole product on simulated pups: their calls, what differs, and a model."""
 
 import os
-import shlex
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
@@ -12,7 +11,7 @@ from typing import Any
 from featurestore.catalog.schema import write_schema
 from featurestore.errors import FeatureStoreError
 from featurestore.simulate import write_cohort
-from featurestore.text import counted
+from featurestore.text import counted, shell_word
 from flows.server import prefect_server
 
 PUPS, SECONDS = 40, 4
@@ -54,7 +53,7 @@ def run_demo(folder: Path, say: Callable[[str], None]) -> None:
     pages["Read the model's report"] = folder / "runs/demo/report.html"
     for purpose, page in pages.items():
         say(f"{purpose}:\n  {page}")
-    say(f"Look at the features:\n  featurestore plot --catalog {shlex.quote(str(catalog))}")
+    say(f"Look at the features:\n  featurestore plot --catalog {shell_word(catalog)}")
 
 
 def _calls(catalog: Path, say: Callable[[str], None]) -> dict[str, Path]:

@@ -1,8 +1,6 @@
 """Serves the flows for one catalog."""
 
 import asyncio
-import os
-import shlex
 import shutil
 import socket
 import sysconfig
@@ -18,6 +16,8 @@ from prefect.settings import PREFECT_HOME
 from prefect.types.entrypoint import EntrypointType
 
 from featurestore.catalog.catalog import Catalog
+from featurestore.process import WINDOWS
+from featurestore.text import shell_word
 from flows.build import build_features
 from flows.compare import compare_groups
 from flows.server import client_environment, short_hash
@@ -76,14 +76,16 @@ def _vacate(catalog: Catalog, study: str) -> bool:
 def instructions(catalog: Catalog, address: str, name: str) -> str:
     """The lines to paste into a second terminal, which may not have the environment active."""
     scripts = sysconfig.get_path("scripts")
-    prefect = shlex.quote(shutil.which("prefect", path=scripts) or "prefect")
-    experiment = shlex.quote(f"experiment={next(iter(catalog.experiments), 'NAME')}")
+    prefect = ("& " if WINDOWS else "") + shell_word(
+        shutil.which("prefect", path=scripts) or "prefect"
+    )
+    experiment = shell_word(f"experiment={next(iter(catalog.experiments), 'NAME')}")
     taken = [f'Another study has the name "{NAME}" on this server, so this one is "{name}".']
     return "\n".join(
         [
             f"Serving {catalog.path}. Prefect's page: {address.removesuffix('/api')}",
             *(taken if name != NAME else []),
-            "In a second terminal:",
+            f"In a second {'PowerShell window' if WINDOWS else 'terminal'}:",
             "",
             *(f"  {_setting(*each)}" for each in client_environment(address).items()),
             f"  {prefect} deployment run build-features/{name} --watch",
@@ -97,6 +99,6 @@ def instructions(catalog: Catalog, address: str, name: str) -> str:
 
 
 def _setting(name: str, value: str) -> str:
-    if os.name == "nt":
-        return "$env:{}='{}'".format(name, value.replace("'", "''"))
-    return f"export {name}={shlex.quote(value)}"
+    if WINDOWS:
+        return f"$env:{name}={shell_word(value, always_quoted=True)}"
+    return f"export {name}={shell_word(value)}"

@@ -23,11 +23,11 @@ THIS_MACHINE = (HOST, "localhost", "::1", "0.0.0.0")
 STARTUP_SECONDS = 180
 QUIET = {"DO_NOT_TRACK": "1", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
 TETHERED = """
-import os, runpy, threading
-threading.Thread(target=lambda: (os.read(0, 1), os._exit(1)), daemon=True).start()
+import runpy, sys, featurestore.process
+featurestore.process.end_with(int(sys.argv.pop(1)))
 runpy.run_module("prefect", run_name="__main__")
 """
-"""Prefect's command line, ending when its input closes, so that it never outlives its parent."""
+"""Prefect's command line, after the id of a process that it never outlives."""
 
 
 @contextmanager
@@ -107,16 +107,18 @@ def _server_environment(port: int, secret: str, study: Path | None) -> dict[str,
 
 @contextmanager
 def _local_server(port: int, environment: dict[str, str]) -> Iterator[None]:
-    command = [sys.executable, "-c", TETHERED, "server", "start", "--host", HOST, f"--port={port}"]
+    command = [sys.executable, "-c", TETHERED, str(os.getpid())]
+    command += ["server", "start", "--host", HOST, f"--port={port}"]
     with tempfile.TemporaryFile("w+", errors="replace") as log:
-        # In a session of its own, Ctrl-C reaches it only after its clients have signed off.
+        # In a session or group of its own, Ctrl-C reaches it only after its clients have signed off.
         server = subprocess.Popen(
             command,
-            stdin=subprocess.PIPE,
+            stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
             env=environment,
             start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         try:
             deadline = time.monotonic() + STARTUP_SECONDS

@@ -1,7 +1,6 @@
 """Hashes one recording, and decodes it to blocks of mono samples."""
 
 import os
-import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -20,6 +19,7 @@ from featurestore.audio.sound import BLOCK, Sound
 from featurestore.axes import HIGHEST_RATE, LOWEST_RATE
 from featurestore.errors import AudioError, FeatureStoreError, TransientAudioError
 from featurestore.folders import Stamp, folder_at, is_remote
+from featurestore.folders.stamps import outlast_clock_tick
 
 HEAD = 4096
 LOUDEST = 16.0
@@ -111,7 +111,7 @@ class AudioFile:
             except Exception as error:
                 raise _unreadable(error) from None
             if not expected:
-                _outlast_clock_tick(stamp)
+                outlast_clock_tick(stamp)
             try:
                 if not stamp.size:
                     raise AudioError("the file is empty: it has no samples. Replace or exclude it.")
@@ -204,12 +204,3 @@ def _in_full_scale(samples: np.ndarray, decoded: np.dtype) -> np.ndarray:
     if peak > LOUDEST:
         raise AudioError(f"its samples reach {peak:.0f}, where full scale is 1. Rescale it to ±1.")
     return np.ascontiguousarray(samples)
-
-
-def _outlast_clock_tick(stamp: Stamp) -> None:
-    """Wait until a further write would change the stamp, since file clocks move in ticks."""
-    if isinstance(stamp.change, int):
-        tick = 0.02 if stamp.change % 10**9 else 2.0
-        age = time.time() - stamp.change / 1e9
-        if 0 <= age < tick:
-            time.sleep(tick - age)

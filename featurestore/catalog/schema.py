@@ -49,7 +49,7 @@ def write_schema(catalog: Path | str) -> None:
         suppress(FeatureStoreError),
         SCHEMA.writing(Path(catalog).with_name(SCHEMA_FILE)) as staged,
     ):
-        staged.write_text(json.dumps(json_schema(), indent=1) + "\n")
+        staged.write_bytes(json.dumps(json_schema(), indent=1).encode() + b"\n")
 
 
 def json_schema() -> dict[str, Any]:

@@ -29,7 +29,7 @@ class Stamp(NamedTuple):
     size: int
     modified: float
     change: int | str
-    """The inode's change time in nanoseconds, or the object's ETag."""
+    """The time of the last change in nanoseconds, a sample of the bytes, or an object's ETag."""
 
 
 @dataclass(frozen=True)

@@ -3,20 +3,29 @@
 import os
 import re
 import shutil
+import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from featurestore.errors import FeatureStoreError
 from featurestore.folders.base import CLUTTER, Folder, Skip, Stamp
+from featurestore.folders.stamps import stamp_of
+from featurestore.process import WINDOWS
 
 BROKEN_LINK, UNREADABLE = Stamp(0, 0, 0), Stamp(0, 0, 1)
 STAGING = "staging"
 STAGED = re.compile("[0-9a-f]{24}")
+PAUSES = [0.01 * 2**attempt for attempt in range(8)]
 
 
-def _stamp(status: os.stat_result) -> Stamp:
-    return Stamp(status.st_size, status.st_mtime, status.st_ctime_ns)
+def move(source: Path | str, target: Path | str) -> None:
+    """Rename, replacing a file. Windows refuses while a reader or a virus scanner has one open."""
+    for pause in PAUSES if WINDOWS and not os.path.isdir(target) else ():
+        with suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(pause)
+    os.replace(source, target)
 
 
 def remove(path: Path) -> None:
@@ -44,7 +53,7 @@ class LocalFolder(Folder):
         return open(self.address(name), "rb", buffering=0)
 
     def stamp(self, name: str) -> Stamp:
-        return _stamp(os.stat(self.address(name)))
+        return stamp_of(self.address(name))
 
     def walk(self, name: str = "", skip: Skip = lambda path: False) -> dict[str, Stamp]:
         found = {}
@@ -64,7 +73,7 @@ class LocalFolder(Folder):
                             if not skip(f"{path}/"):
                                 pending.append((item.path, f"{path}/", (*above, real)))
                         elif not skip(path):
-                            found[path] = _stamp(item.stat())
+                            found[path] = stamp_of(item.path)
                     except OSError as error:  # It is listed, so that reading it names it.
                         if not skip(path):
                             missing = isinstance(error, FileNotFoundError)
@@ -88,7 +97,7 @@ class LocalFolder(Folder):
                     file.flush()
                     os.fsync(file.fileno())
                 target.parent.mkdir(parents=True, exist_ok=True)
-                os.replace(file.name, target)
+                move(file.name, target)
         except OSError as error:
             raise FeatureStoreError(self.write_fault(error)) from None
 
@@ -104,7 +113,7 @@ class LocalFolder(Folder):
     def commit(self, staged: str, name: str, marker: str) -> None:
         target = self.address(name)
         try:
-            os.rename(staged, target)
+            move(staged, target)
         except FileNotFoundError:
             os.makedirs(os.path.dirname(target), exist_ok=True)
             if not os.path.isdir(staged):
@@ -123,7 +132,7 @@ class LocalFolder(Folder):
     def withdraw(self, name: str, marker: str) -> None:
         aside = self.stage()
         with suppress(FileNotFoundError):
-            os.rename(self.address(name), f"{aside}/withdrawn")
+            move(self.address(name), f"{aside}/withdrawn")
         shutil.rmtree(aside)
 
     def remove(self, name: str) -> None:

@@ -160,7 +160,7 @@ class Methods:
 
     def write(self, folder: Path) -> None:
         with METHODS_FILE.writing(folder / METHODS) as staged:
-            staged.write_text(self.text(), encoding="utf-8")
+            staged.write_bytes(self.text().encode())
 
 
 def joined(items: Iterable[object], word: str = "and") -> str:

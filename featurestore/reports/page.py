@@ -24,4 +24,4 @@ def write_page(path: Path, template: Path, **values: Any) -> None:
     )
     page = environment.get_template(template.name)
     with replacing(path) as staged:
-        staged.write_text(page.render(version=featurestore.__version__, **values), encoding="utf-8")
+        staged.write_bytes(page.render(version=featurestore.__version__, **values).encode())

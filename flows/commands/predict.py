@@ -149,7 +149,7 @@ def predict(
         _show_cohort(scored.cohort, pages.folder, as_json)
     if submission:
         with line.writing(submission) as staged:
-            staged.write_text(scored.submission())
+            staged.write_bytes(scored.submission().encode())
     if scored.failed:
         raise typer.Exit(1)
 

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from featurestore.errors import FeatureStoreError, listing
 from featurestore.folders.base import CLUTTER
-from featurestore.folders.local import remove
+from featurestore.folders.local import move, remove
 from featurestore.outputs import Output, digest, files_at, flush, receipt_of
 from featurestore.plots.saving import FIGURE, FIGURES, figure_files
 from featurestore.reports.methods import METHODS, METHODS_FILE
@@ -159,7 +159,7 @@ class RunFolder:
                 yield RunFolder(draft)
                 flush(draft)
                 self.check()
-                draft.rename(self._arriving)
+                move(draft, self._arriving)
             except OSError as error:
                 raise FeatureStoreError(
                     f"The run for {self.path} stopped: {error}. Mend that, and repeat the command."
@@ -210,7 +210,7 @@ class RunFolder:
         for own in (*CONTENTS[:-1], *receipts, *FOR_PAPER, CONTENTS[-1]):
             if (self._arriving / own).exists():
                 (self.path / own).parent.mkdir(exist_ok=True)
-                (self._arriving / own).replace(self.path / own)
+                move(self._arriving / own, self.path / own)
         for draft in list(self.unfinished.iterdir()):
             if _DRAFT.fullmatch(draft.name):
                 remove(draft)
