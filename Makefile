@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
+# fCWT has no wheels, and builds only for x86 with a C++ compiler. One test compares with it.
+FCWT := $(BIN)/python -m pip install --quiet fcwt >/dev/null 2>&1 || echo "fCWT cannot be built here, so comparisons with it are skipped."
+
 # Numba compiles the kernels on first use, which is better done once than in every worker.
 COMPILE := $(BIN)/python -c "import featurestore as f; f.stft([0.] * 999, 1e4, window=.02, bins=9); f.cwt([0.] * 999, 1e4)"
 
@@ -36,5 +39,6 @@ $(BIN)/python:
 .venv/.installed-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) ".[$*]"
 	tests/system-packages.sh
+	$(FCWT)
 	$(COMPILE)
 	touch $@

@@ -23,7 +23,7 @@ def own_process() -> None:
 
 
 def print_any_name() -> None:
-    """Windows writes to a file or a pipe in a code page, which lacks most of the world's letters."""
+    """Windows writes to a file or a pipe in a code page, which lacks most letters."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8" if WINDOWS else None, errors="backslashreplace")

@@ -110,7 +110,7 @@ def _local_server(port: int, environment: dict[str, str]) -> Iterator[None]:
     command = [sys.executable, "-c", TETHERED, str(os.getpid())]
     command += ["server", "start", "--host", HOST, f"--port={port}"]
     with tempfile.TemporaryFile("w+", errors="replace") as log:
-        # In a session or group of its own, Ctrl-C reaches it only after its clients have signed off.
+        # In a group of its own, Ctrl-C reaches it only after its clients have signed off.
         server = subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,

@@ -30,5 +30,6 @@ def lab(tmp_path):
 def _own_state(tmp_path_factory):
     """Which runs are trusted is noted here, and not in the home folder."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        for name in ("XDG_STATE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
+            patch.setenv(name, str(tmp_path_factory.mktemp("state")))
         yield
