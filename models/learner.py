@@ -92,7 +92,7 @@ class Learner(ABC):
     """If false, a dataset without labels gives `fit` only `unlabelled`, and is not scored."""
 
     def __init__(self, spec: ModelSpec, device: str = "auto") -> None:
-        """`device` is `auto`, `cpu` or `cuda`, as the user gave it."""
+        """`device` is `auto`, `cpu`, `cuda` or `mps`, as the user gave it."""
         self.spec = spec
         self.device = device
         self.normalize = self.normalize_for(spec.experiment)

@@ -12,7 +12,13 @@ import transformers
 from torch.nn.functional import gelu
 
 from featurestore.errors import FeatureStoreError
-from featurestore.transforms.device import GPU_FAULTS, gist, refuse_if_demanded
+from featurestore.transforms.device import (
+    FAULTS,
+    GPU_FAULTS,
+    check_agreement,
+    gist,
+    refuse_if_demanded,
+)
 from featurestore.transforms.pretrained import RATE, Pretrained
 
 CLASSES = {
@@ -22,6 +28,7 @@ CLASSES = {
     "wavlm": "WavLMModel",
 }
 """Named here, so that a model's own settings never choose the code that runs."""
+TOLERANCE = 1e-3
 
 # PyTorch spreads one stretch over the cores, and memory then does not grow with their number.
 _one_at_a_time = threading.Lock()
@@ -39,6 +46,12 @@ def encode(
                 with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
                     return encoder.states(samples, layers, "cuda")
             except (*GPU_FAULTS, AssertionError) as error:
+                refuse_if_demanded(device, error)
+        elif device == "mps" or (device == "auto" and encoder.suits_apple is not False):
+            try:
+                return encoder.states_on_apple(samples, layers)
+            except FAULTS["mps"] as error:
+                encoder.suits_apple = False
                 refuse_if_demanded(device, error)
         return encoder.states(samples, layers, "cpu")
 
@@ -66,6 +79,18 @@ class _Encoder:
             )
         self._network = (network.encoder if self._whisper else network).eval()
         self._device = "cpu"
+        self.suits_apple: bool | None = None if torch.backends.mps.is_available() else False
+        """None until it has been tried on Apple's GPU."""
+
+    def states_on_apple(self, samples: np.ndarray, layers: Sequence[int]) -> list[np.ndarray]:
+        """Some of its operations have been silently wrong, so the first stretch is checked."""
+        found = self.states(samples, layers, "mps")
+        if not self.suits_apple:
+            check_agreement(
+                np.stack(found), np.stack(self.states(samples, layers, "cpu")), TOLERANCE
+            )
+            self.suits_apple = True
+        return found
 
     def states(self, samples: np.ndarray, layers: Sequence[int], device: str) -> list[np.ndarray]:
         if device != self._device:

@@ -13,7 +13,7 @@ CATALOG = Path("data_catalog.yaml")
 
 CatalogOption = Annotated[Path, typer.Option("--catalog", metavar="FILE", help="The catalog.")]
 DatasetArgument = Annotated[str | None, typer.Argument(help="One dataset. By default, all.")]
-DeviceOption = Annotated[str, typer.Option("--device", metavar="D", help="auto, cpu or cuda.")]
+DeviceOption = Annotated[str, typer.Option("--device", metavar="D", help="auto, cpu, cuda or mps.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 WorkersOption = Annotated[
     int | None, typer.Option("--workers", metavar="N", help="Cores to use. By default, all.")

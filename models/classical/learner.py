@@ -14,7 +14,7 @@ from featurestore.axes import STATISTIC
 from featurestore.errors import FeatureStoreError
 from featurestore.reading.segments import Segments
 from featurestore.splits.segments import thinned
-from featurestore.transforms.device import check_device
+from featurestore.transforms.device import GPUS, check_device
 from models.classical.methods import BY_TASK, Arrays
 from models.learner import Learner, ModelSpec, TrainingData
 
@@ -42,7 +42,7 @@ class ClassicalLearner(Learner):
                     " Give it a feature of kind: biomarkers."
                 )
         check_device(device)
-        if device == "cuda":
+        if device in GPUS:
             self.notes.append(f"{model} always runs on the processor, whatever --device says.")
         self._method = BY_TASK[task][model]
         self._regression = task == "regression"

@@ -68,6 +68,8 @@ class Blocks(nn.Module):
             self.channels = outputs
 
     def forward(self, segments: Tensor) -> Tensor:
+        if segments.is_mps:
+            return self.layers(segments.unsqueeze(1))
         # With these strides PyTorch takes even one channel for channels-last, its faster layout.
         return self.layers(segments.unsqueeze(3).permute(0, 3, 1, 2))
 

@@ -17,6 +17,7 @@ from models.cnn.own import own_network
 from models.cnn.recipes import MOST_IN_A_BATCH, recipe_for
 from models.cnn.regression import Regressor
 from models.learner import ModelSpec, Shared, TrainingData
+from models.training.batch_norm import FEWEST_FOR_BATCH_NORM
 from models.training.checkpoints import read_weights, write_weights
 from models.training.ensemble import mean_probabilities, outputs, validation
 from models.training.learner import SMALL_BATCH, NetworkLearner, on_device
@@ -26,8 +27,7 @@ from models.training.machine import drawn_on, reusing_memory, seeded, segments_a
 
 WEIGHTS = "weights.safetensors"
 LABEL_SMOOTHING = 0.1
-FEWEST_FOR_BATCH_NORM = 4
-VALUES_A_BATCH = {"cpu": 1 << 18, "cuda": 1 << 23}
+VALUES_A_BATCH = {"cpu": 1 << 18, "cuda": 1 << 23, "mps": 1 << 21}
 RIPPLES = 6
 COLOUR = 0.15
 

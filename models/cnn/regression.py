@@ -1,11 +1,14 @@
 """Any of the networks as an estimator of a number."""
 
+from typing import Any, Self
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from featurestore.target import Target
+from models.training.apple import doubled
 from models.training.ensemble import outputs
 from models.training.loader import Loader
 
@@ -29,12 +32,17 @@ class Regressor(nn.Module):
         self.register_buffer("centre", torch.zeros((), dtype=torch.float64))
         self.register_buffer("scale", torch.ones((), dtype=torch.float64))
 
+    def _apply(self, fn: Any, recurse: bool = True) -> Self:
+        """`to` moves only the network. Scalars need no moving, and Apple's GPU has no float64."""
+        self.network._apply(fn, recurse)
+        return self
+
     def take_units(self, numbers: np.ndarray) -> None:
         self.centre.fill_(numbers.mean())
         self.scale.fill_(numbers.std() or 1)
 
     def forward(self, *features: Tensor) -> Tensor:
-        return self.network(*features).double() * self.scale + self.centre
+        return doubled(self.network(*features)) * self.scale + self.centre
 
     def loss(self, estimates: Tensor, numbers: Tensor) -> Tensor:
         errors = (estimates[:, 0] - numbers) / self.scale
@@ -43,8 +51,6 @@ class Regressor(nn.Module):
     def validation(self, loader: Loader, size: int, target: Target) -> dict[str, float]:
         """`valid_loss` and `valid_mae`. The checkpoints with the lowest MAE are kept."""
         estimates = outputs(lambda batch: self(*batch.inputs), loader, size)
-        loss = self.loss(
-            estimates.to(loader.device), torch.as_tensor(loader.labels).to(loader.device)
-        )
+        loss = self.loss(estimates, torch.as_tensor(loader.labels))
         score = target.merit(estimates.numpy(), loader.labels)
         return {"valid_loss": loss.item(), "valid_mae": -score, "score": score}

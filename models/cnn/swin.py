@@ -46,9 +46,9 @@ class Swin(nn.Module):
         # Without this, a map narrower than the window shrinks the window but not its weights.
         tokens, size = self.model.embeddings(segments.unsqueeze(1))
         tokens = self.model.encoder(tokens, size, always_partition=True).last_hidden_state
-        return (
-            self.model.layernorm(tokens).unflatten(1, (self.times, self.bands)).permute(0, 3, 1, 2)
-        )
+        maps = self.model.layernorm(tokens).unflatten(1, (self.times, self.bands))
+        maps = maps.permute(0, 3, 1, 2)
+        return maps.contiguous() if maps.is_mps else maps
 
 
 class SwinConv(nn.Sequential):

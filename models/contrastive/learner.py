@@ -27,7 +27,7 @@ from models.training.loader import Batch, Loader
 from models.training.loop import Trainer
 from models.training.machine import reusing_memory, seeded
 
-SAMPLES_SCORED_AT_ONCE = {"cpu": 1 << 19, "cuda": 1 << 24}
+SAMPLES_SCORED_AT_ONCE = {"cpu": 1 << 19, "cuda": 1 << 24, "mps": 1 << 22}
 MOST_VALIDATED_A_CLASS = 5_000
 LEAST_GAIN = 0.05
 """A pre-training loss that ends nearer than this to the collapsed one has learned nothing."""

@@ -6,11 +6,12 @@ from typing import Any
 from featurestore.catalog.experiment import Experiment
 from featurestore.parallel import Observer, unobserved
 from featurestore.store import FeatureStore
+from featurestore.transforms.device import GPUS
 
 
 def feature_device(device: str) -> str:
     """Where a model's features are computed. A network on the GPU does not need CuPy."""
-    return "auto" if device == "cuda" else device
+    return "auto" if device in GPUS else device
 
 
 def build_missing(

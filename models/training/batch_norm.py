@@ -5,6 +5,7 @@ from typing import Any
 from torch import nn
 
 MOMENTUM = 0.1
+FEWEST_FOR_BATCH_NORM = 4
 
 
 def batch_norm(

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from featurestore.target import Target
 from models.evaluation.decisions import group_means
+from models.training.apple import doubled
 from models.training.checkpoints import Weights
 from models.training.loader import Batch, Loader
 from models.training.machine import repeatable
@@ -50,4 +51,4 @@ def members(network: nn.Module, checkpoints: Iterable[Weights]) -> list[nn.Modul
 
 def mean_probabilities(networks: list[nn.Module], inputs: list[Tensor]) -> Tensor:
     """float64[segment, class], averaged over networks that give logits."""
-    return torch.stack([network(*inputs).double().softmax(1) for network in networks]).mean(0)
+    return torch.stack([doubled(network(*inputs)).softmax(1) for network in networks]).mean(0)

@@ -144,7 +144,11 @@ class Loader:
         return Batch(inputs, self._send(self.labels[order.rows]))
 
     def _send(self, values: Tensor | np.ndarray) -> Tensor:
-        return torch.as_tensor(values).to(self.device, non_blocking=True)
+        sent = torch.as_tensor(values)
+        if self.device.type == "mps":
+            # It has no float64, and a copy that did not block could outlive its source.
+            return sent if sent.dtype == torch.float64 else sent.to(self.device)
+        return sent.to(self.device, non_blocking=True)
 
 
 def draw(

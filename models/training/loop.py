@@ -22,7 +22,7 @@ from models.training.recipe import Recipe
 
 SECONDS_BETWEEN_SAVES = 2.0
 # Reading the loss makes the CPU wait for a GPU, so it is not read at every update.
-UPDATES_BETWEEN_LOOKS = {"cpu": 1, "cuda": 16}
+UPDATES_BETWEEN_LOOKS = {"cpu": 1, "cuda": 16, "mps": 16}
 
 
 @dataclass
@@ -128,7 +128,7 @@ class Trainer:
             with torch.autocast(device.type, torch.bfloat16, enabled=half):
                 loss = self.loss(self.network, part) * (len(part.labels) / size)
             loss.backward()
-            whole += loss.detach()
+            whole += loss.detach().float()
         self.optimiser.step()
         return whole
 

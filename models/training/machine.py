@@ -12,8 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from featurestore import process
-from featurestore.errors import FeatureStoreError
-from featurestore.transforms.device import check_device, gist
+from featurestore.transforms.device import GPUS, NO_APPLE_GPU, check_device, gist, unavailable
 
 GIB = 1 << 30
 
@@ -27,24 +26,34 @@ _reusing: list[None] = []
 
 
 def torch_device(device: str) -> str:
-    """`cpu` or `cuda`. `auto` takes the GPU if PyTorch can use one."""
+    """`cpu`, `cuda` or `mps`. `auto` takes the GPU if PyTorch can use one."""
     check_device(device)
     if device == "cpu":
         return device
-    obstacle = gpu_obstacle()
-    if obstacle and device == "cuda":
-        raise FeatureStoreError(f'device "cuda" is not available: {obstacle}, or use device "cpu".')
-    return "cpu" if obstacle else "cuda"
+    gpu = device if device in GPUS else present_gpu() or "cuda"
+    obstacle = gpu_obstacle(gpu)
+    if obstacle and device in GPUS:
+        raise unavailable(device, obstacle)
+    return "cpu" if obstacle else gpu
 
 
-def gpu_obstacle() -> str | None:
+def present_gpu() -> str | None:
+    """The kind that PyTorch sees, whether or not it works."""
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else None
+
+
+def gpu_obstacle(gpu: str) -> str | None:
     """Why PyTorch cannot use a GPU, with the remedy."""
     pytorch = f"PyTorch {torch.__version__}"
-    if not torch.cuda.is_available():
+    if gpu == "mps" and not torch.backends.mps.is_available():
+        return NO_APPLE_GPU
+    if gpu == "cuda" and not torch.cuda.is_available():
         return f"{pytorch} finds no NVIDIA GPU. Install a CUDA build of PyTorch"
     try:
         # Runs a kernel, since a card that is too old, or full, still counts as available.
-        torch.ones(1, device="cuda").item()
+        torch.ones(1, device=gpu).item()
     except Exception as error:
         return (
             f"{pytorch} cannot run on this GPU ({gist(error)}). Free its memory if it is full,"
@@ -54,7 +63,7 @@ def gpu_obstacle() -> str | None:
 
 
 def memory_for_segments(device: torch.device) -> int:
-    """Bytes that one set of segments may take up on the device."""
+    """Bytes that one set of segments may take up. Apple's GPU shares the processor's."""
     return torch.cuda.mem_get_info(device)[0] // 4 if device.type == "cuda" else GIB // 2
 
 
@@ -99,11 +108,11 @@ def seeded(
         finally:
             _thread.generator = None
         return
-    on_gpu = device.type == "cuda"
-    with _drawing, torch.random.fork_rng([device] if on_gpu else [], device_type="cuda"):
+    gpus = [device] if device.type in GPUS else []
+    with _drawing, torch.random.fork_rng(gpus, device_type=device.type if gpus else "cuda"):
         torch.default_generator.manual_seed(seed)
-        if on_gpu:
-            torch.cuda.manual_seed(seed)
+        if gpus:
+            torch.get_device_module(device).manual_seed(seed)
         yield rng
 
 

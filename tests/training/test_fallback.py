@@ -54,7 +54,7 @@ def card(monkeypatch):
         return collect(loader, order)
 
     for module in (machine, learner):
-        monkeypatch.setattr(module, "gpu_obstacle", lambda: None)
+        monkeypatch.setattr(module, "gpu_obstacle", lambda gpu: None)
     monkeypatch.setattr(Loader, "__init__", started)
     monkeypatch.setattr(Loader, "_collect", collected)
     monkeypatch.setattr(nn.Module, "to", lambda self, _, **options: move(self, "cpu", **options))
