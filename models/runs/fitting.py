@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from featurestore.errors import FeatureStoreError
-from featurestore.folders.local import remove
+from featurestore.folders.local import move, remove
 from featurestore.parallel import Observer
 from featurestore.progress import Progress, prefixed
 from models.learner import Learner
@@ -76,7 +76,7 @@ def _keep(
     save(saving)
     remove(weights)
     weights.parent.mkdir(exist_ok=True)
-    saving.rename(weights)
+    move(saving, weights)
     diary = dict(zip(LEARNED, learned, strict=True)) | {"files": draft.digests(weights)}
     write_json(diary, draft.path / f"fold-{fold}.json")
 

@@ -66,7 +66,7 @@ class Identity:
         keys = [
             self._feature_keys(),
             self._audio_keys(rows),
-            *(part.to_csv(index=False) for part in parts),
+            *(_as_text(part) for part in parts),
         ]
         keys += [self.network.digest] if self.network else []
         keys += self._calls(table)
@@ -127,7 +127,7 @@ class Identity:
             record.all_settings,
             self._feature_keys(),
             self._audio_keys(table[["dataset", "recording"]].to_numpy().tolist()),
-            table.drop(columns=[*WORKING, "test_fold"]).to_csv(index=False),
+            _as_text(table.drop(columns=[*WORKING, "test_fold"])),
             read_json(earlier).get("fingerprint") if start and earlier.exists() else None,
         ]
         same_sets = record.experiment.test_sets == self.experiment.test_sets
@@ -155,7 +155,7 @@ class Identity:
                 found.append(feature.model_dump(mode="json", exclude={"annotations", "bout_gap"}))
                 if name in self.experiment.features:
                     calls = narrowed(rows, call_table(view, name, rows["recording"]), None, True)
-                    found.append(calls[["recording", START, END]].to_csv(index=False))
+                    found.append(_as_text(calls[["recording", START, END]]))
         return found
 
     def _audio_keys(self, rows: list[list[str]]) -> list[str]:
@@ -212,3 +212,8 @@ def _effective(experiment: Experiment, normalize: Normalize) -> dict[str, Any]:
     else:
         return settings | experiment.model_dump(mode="json", include=of_networks)
     return settings | {"preset": experiment.preset, "recipes": [*map(asdict, recipes)]}
+
+
+def _as_text(table: pd.DataFrame) -> str:
+    """The same on every system, so that a run is known again on another."""
+    return table.to_csv(index=False, lineterminator="\n")

@@ -236,7 +236,8 @@ def _homes(
         partition, findings = uses[_use_key(variant.experiment)]
         identity = Identity(variant.experiment, partition, store.catalog.folder)
         key = identity.fingerprint[:12]
-        words = re.sub(r"[^\w.=+-]+", "_", variant.title, flags=re.ASCII)[:80]
+        # Short, since Windows limits a whole path to 260 characters.
+        words = re.sub(r"[^\w.=+-]+", "_", variant.title, flags=re.ASCII)[:50]
         alike = by_settings.get(identity.settings, {})
         same = (home for home, record in alike.items() if identity.matches(record, home))
         home = next(chain(folder.glob(f"*-{key}"), same), folder / f"{words}-{key}")
