@@ -27,7 +27,7 @@ def doubled(values: Tensor) -> Tensor:
 def moved(network: nn.Module, device: str) -> nn.Module:
     """The network itself, on the device. Batch norm there is unsound with channels last."""
     if device == "mps":
-        return network.to(device, memory_format=torch.contiguous_format)
+        return network.to(device, memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     return network.to(device)
 
 
