@@ -100,7 +100,7 @@ class Executor(ABC):
     ) -> None:
         """`function` gives a result or a `Fault` for each item. `done` gets them in this thread.
 
-        The items of a batch whose worker dies are tried again alone, so that only the cause fails.
+        A batch whose worker dies is tried again in ever smaller halves, so only the cause fails.
         """
 
         def task(batch: list[Item]) -> Task:
@@ -110,7 +110,14 @@ class Executor(ABC):
         def survived(batch: list[Item], results: Sequence[Any] | None) -> Sequence[Any]:
             if results is not None:
                 return results
-            return [(self._alone(task([item]), True) or [DIED])[0] for item in batch]
+            if len(batch) == 1:
+                return self._alone(task(batch), True) or [DIED]
+            halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+            return [
+                result
+                for half in halves
+                for result in survived(half, self._alone(task(half), True) if half[1:] else None)
+            ]
 
         def observed(batch: list[Item]) -> Sequence[Any]:
             own = task(batch)

@@ -136,10 +136,11 @@ class FeatureStore(Reader):
         )
 
     def path(self, dataset: str, feature: str, recording: str) -> str:
-        """Where an entry is, for any Zarr reader. Its chunks are checked first."""
-        entry = self._reading(dataset, fresh=False).entry(feature, recording)
-        entry.verify()
-        return entry.address
+        """Where an entry is, for any Zarr reader. Its chunks are checked first.
+
+        A clip that shares a pack with others is first written out as an entry of its own.
+        """
+        return self._reading(dataset, fresh=False).entry(feature, recording).path()
 
     def segments(
         self,

@@ -9,10 +9,13 @@ from featurestore.axes import Axes, shared_axes
 from featurestore.build.scan import Scan
 from featurestore.errors import Fault, FeatureStoreError, listing
 from featurestore.folders import Folder
-from featurestore.storage.entry import built_keys
+from featurestore.storage.index import built_keys
 from featurestore.storage.keys import StoredFeature
 from featurestore.storage.manifest import Manifest
 from featurestore.transforms import Feature
+
+CLIP_SAMPLES = 1 << 20
+"""About a minute at 16 kHz. A longer recording takes more time to compute than to file."""
 
 
 class Job(NamedTuple):
@@ -22,6 +25,10 @@ class Job(NamedTuple):
     location: str
     audio: AudioInfo
     features: list[StoredFeature]
+
+    @property
+    def is_clip(self) -> bool:
+        return self.audio.samples <= CLIP_SAMPLES
 
     def __str__(self) -> str:
         return self.recording

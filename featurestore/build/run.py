@@ -18,6 +18,9 @@ from featurestore.storage.refs import Refs
 from featurestore.transforms.device import resolve_device
 from featurestore.transforms.own import Own
 
+MANY_RECORDINGS = 100
+"""From this many on, clips are packed. Fewer are easier to look at, each in its own folder."""
+
 
 def build(
     refs: Refs,
@@ -41,7 +44,8 @@ def build(
 
             root.create(refs.store)
             claim = claimed.enter_context(refs.claimed(_claims(plans)))
-            faults = schedule(refs.store, claim, jobs, pool, device, progress)
+            packed = sum(len(plan.found.recordings) for plan in plans) >= MANY_RECORDINGS
+            faults = schedule(refs.store, claim, jobs, packed, pool, device, progress)
             for plan in plans if faults else ():
                 plan.reject(refs.store, faults)
         for plan in () if dry_run else plans:

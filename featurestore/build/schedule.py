@@ -1,33 +1,43 @@
 """Hands a build's jobs to the executor in batches, and collects what went wrong."""
 
+import math
 import threading
+from bisect import bisect
 from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate, pairwise
 
-from featurestore.build.compute import compute_batch
+from featurestore.build.compute import FEWEST_PACKED, compute_batch
 from featurestore.build.plan import Job
 from featurestore.build.scan import PROCESS_FILES
 from featurestore.errors import Fault
 from featurestore.folders import Folder
-from featurestore.parallel import Executor, Stopped, batched
+from featurestore.parallel import BATCH_COST, Executor, Stopped, batched
 from featurestore.progress import Progress
 from featurestore.transforms.device import WORTH_A_GPU, resolve_device
 
 PROCESS_SAMPLES, MOST_THREADS = 3_000_000_000, 4
 """Long recordings leave the interpreter free, unless more threads than this queue for it."""
+CLIP_COST = 50_000
+"""In samples: what opening a clip and packing it take as long as."""
 
 
 def schedule(
-    store: Folder, claim: str, jobs: list[Job], pool: Executor, device: str, progress: Progress
+    store: Folder,
+    claim: str,
+    jobs: list[Job],
+    packed: bool,
+    pool: Executor,
+    device: str,
+    progress: Progress,
 ) -> dict[str, Fault]:
     """Compute every job, and return the faults by audio key."""
     total, done, counting = sum(job.audio.samples for job in jobs), 0, threading.Lock()
-    batches = batched(jobs, lambda job: job.audio.samples, pool.count)
+    batches = _batches(jobs, packed, pool.count)
     many = len(jobs) >= PROCESS_FILES
     crowded = min(pool.count, len(jobs)) > MOST_THREADS and total >= PROCESS_SAMPLES
-    # Threads share one GPU, where each process would open it for itself.
     processes = not pool.remote and ((many and pool.count > 1) or crowded)
-    processes = processes and not _on_gpu(jobs, device)
+    processes = processes and not _needs_one_process(jobs, device)
     in_threads = not (processes or pool.remote)
     faults: dict[str, Fault] = {}
 
@@ -50,7 +60,7 @@ def schedule(
         claim=claim if pool.remote else None,
         device=device,
         threads=1 if pool.remote else max(pool.count // len(batches), 1),
-        linked=many,  # Only among many files do inodes matter enough to share them.
+        packed=packed,
     )
     compute = partial(compute, advance=advance) if in_threads else compute
     pool.map("compute", compute, batches, finished, processes=processes, gpu=device != "cpu")
@@ -58,8 +68,24 @@ def schedule(
     return faults
 
 
-def _on_gpu(jobs: list[Job], device: str) -> bool:
-    """Looking for a GPU takes a second, so short clips and spectrograms do without."""
+def _batches(jobs: list[Job], packed: bool, workers: int) -> list[list[Job]]:
+    """Clips go last, in equal batches that are few, since each becomes a pack of each feature."""
+    clips = [job for job in jobs if job.is_clip] if packed else []
+    if len(clips) < FEWEST_PACKED:
+        return batched(jobs, lambda job: job.audio.samples, workers)
+    ends = list(accumulate(job.audio.samples + CLIP_COST for job in clips))
+    rounds = math.ceil(ends[-1] / (BATCH_COST * workers))
+    count = max(min(rounds * workers, len(clips) // (2 * FEWEST_PACKED)), 1)
+    cuts = [bisect(ends, ends[-1] * number // count) for number in range(count + 1)]
+    others = batched([job for job in jobs if not job.is_clip], lambda j: j.audio.samples, workers)
+    return others + [clips[first:stop] for first, stop in pairwise(cuts) if first < stop]
+
+
+def _needs_one_process(jobs: list[Job], device: str) -> bool:
+    """Threads share a model or a GPU, where each process would load or open it for itself.
+
+    Looking for a GPU takes a second, so short clips and spectrograms do without.
+    """
     least = WORTH_A_GPU if device == "auto" else 0
     scalograms = (
         job.audio.duration * (each.settings.sample_rate or job.audio.sample_rate) >= least

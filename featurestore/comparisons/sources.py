@@ -15,7 +15,7 @@ from featurestore.parallel import Observer, executor, unobserved
 from featurestore.progress import Progress, silent
 from featurestore.reading.reader import Reader
 from featurestore.reading.view import DatasetView
-from featurestore.storage.entry import built_keys
+from featurestore.storage.index import built_keys
 from featurestore.storage.refs import Refs
 from featurestore.transforms import Feature
 from featurestore.transforms.biomarkers import Biomarkers

@@ -55,6 +55,10 @@ class Folder(ABC):
         """Fill the buffer from a file's start. Gives the bytes filled, and the rest of the file."""
 
     @abstractmethod
+    def read_part(self, name: str, offset: int, buffer: memoryview) -> int:
+        """Fill the buffer from an offset in a file, as far as that goes. Gives the bytes filled."""
+
+    @abstractmethod
     def open(self, name: str) -> BinaryIO: ...
 
     @abstractmethod

@@ -40,6 +40,11 @@ class LocalFolder(Folder):
         with open(self.address(name), "rb") as file:
             return file.readinto(buffer), file.read()
 
+    def read_part(self, name: str, offset: int, buffer: memoryview) -> int:
+        with open(self.address(name), "rb") as file:
+            file.seek(offset)
+            return file.readinto(buffer)
+
     def open(self, name: str) -> BinaryIO:
         return open(self.address(name), "rb", buffering=0)
 

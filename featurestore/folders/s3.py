@@ -51,6 +51,17 @@ class S3Folder(Folder):
         file = io.BytesIO(self.read(name))
         return file.readinto(buffer), file.read()
 
+    def read_part(self, name: str, offset: int, buffer: memoryview) -> int:
+        with self._s3() as s3:
+            try:
+                content = s3.cat_file(self.address(name), start=offset, end=offset + len(buffer))
+            except OSError:
+                # S3 refuses a range that starts past the end.
+                if offset < self.stamp(name).size:
+                    raise
+                return 0
+        return io.BytesIO(content).readinto(buffer)
+
     def open(self, name: str) -> BinaryIO:
         with self._s3() as s3:
             return s3.open(self.address(name), block_size=16 << 20)

@@ -7,21 +7,27 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import groupby
 from typing import NamedTuple
 
 from featurestore.audio.file import AudioFile
 from featurestore.errors import DamagedEntryError, FeatureStoreError
 from featurestore.folders import Folder, folder_at, is_remote
 from featurestore.folders.local import STAGED, STAGING
-from featurestore.storage.entry import Entry, withdraw
-from featurestore.storage.keys import AUDIO_KEY, FEATURE_KEY
+from featurestore.storage.entry import Entry
+from featurestore.storage.index import FeatureIndex, built_keys
+from featurestore.storage.keys import AUDIO_KEY, FEATURE_KEY, PACK
+from featurestore.storage.loose import withdraw
 from featurestore.storage.manifest import Manifest
+from featurestore.storage.pack import Pack, values_file
 from featurestore.storage.refs import BUILDS, DATASETS, RUNS, Refs, read_ref
 from featurestore.storage.root import check_format
 
 DAY = 24 * 3600
 LONGEST_BUILD = 30 * DAY
 """A claim that is older than this was left by a build that was killed."""
+UNKNOWN = "unknown"
+"""Stands for the audio of a pack whose list of clips is lost."""
 
 
 class Unused(NamedTuple):
@@ -31,6 +37,10 @@ class Unused(NamedTuple):
     digests: tuple[str, ...] = ()
     """The audio that it would take to make it again."""
     irreplaceable: bool = False
+    pack: str = ""
+    """The pack that holds it, if any."""
+    duplicate: bool = False
+    """Whether a pack that readers prefer has a sound copy, as two builds at once may leave."""
 
     @property
     def section(self) -> str:
@@ -51,14 +61,15 @@ def find_unused(refs: Refs, irreplaceable: bool = False) -> list[Unused]:
         item
         for section in store.children()
         if (FEATURE_KEY.fullmatch(section) or section == STAGING) and _is_inside(store, section)
-        for item in _old_directories(store, section)
+        for item in _old_items(store, section)
     ]
     used, lapsed = _references(refs)
     at_hand = _audio_finder(refs)
+    unused = [item for item in old if not _is_needed(store, item, used)]
     # References go last, since they say where the entries' audio is.
     found = [
         item._replace(irreplaceable=not all(map(at_hand, item.digests)))
-        for item in [*sorted(item for item in old if item.name not in used), *sorted(lapsed)]
+        for item in [*sorted(unused), *sorted(lapsed)]
     ]
     return [item for item in found if irreplaceable or not item.irreplaceable]
 
@@ -67,17 +78,24 @@ def remove(refs: Refs, agreed: Collection[Unused]) -> list[Unused]:
     """Remove those of `agreed` that are as they were, since the user may have taken a while."""
     removed = []
     state, used = None, set[str]()
-    for place, item in enumerate(filter(set(agreed).__contains__, find_unused(refs, True))):
+    items = list(filter(set(agreed).__contains__, find_unused(refs, True)))
+    items.sort(key=lambda item: (item.section == "refs", item.pack))
+    for place, (_, together) in enumerate(groupby(items, lambda item: item.pack or item.name)):
+        first, *others = together
         # A build may also start while this runs.
-        if place % 20 == 0 and (now := refs.store.walk("refs")) != state:
+        if (first.pack or place % 20 == 0) and (now := refs.store.walk("refs")) != state:
             state, used = now, _references(refs)[0]
-        if item.name in used:
+        going = [item for item in (first, *others) if not _is_needed(refs.store, item, used)]
+        if not going:
             continue
-        if FEATURE_KEY.fullmatch(item.section):
-            withdraw(refs.store, item.name)
+        if first.pack:
+            if pack := Pack.opened(refs.store, first.pack):
+                pack.rewrite({item.name.partition("/")[2] for item in going}, cleaned=True)
+        elif FEATURE_KEY.fullmatch(first.section):
+            withdraw(refs.store, first.name)
         else:
-            refs.store.remove(item.name)
-        removed.append(item)
+            refs.store.remove(first.name)
+        removed += going
     return removed
 
 
@@ -94,7 +112,16 @@ def _is_inside(store: Folder, name: str) -> bool:
     return is_remote(store.root) or not os.path.islink(store.address(name))
 
 
-def _old_directories(store: Folder, section: str) -> Iterator[Unused]:
+def _is_needed(store: Folder, item: Unused, used: set[str]) -> bool:
+    if UNKNOWN not in item.digests:
+        return item.name in used and not item.duplicate
+    # Nothing says what this pack holds, so it may be any entry that is in use and not found.
+    parts = (name.partition("/") for name in used)
+    wanted = {key for feature, _, key in parts if feature == item.section}
+    return not wanted <= built_keys(store, item.section)
+
+
+def _old_items(store: Folder, section: str) -> Iterator[Unused]:
     sizes: dict[str, int] = {}
     young = set()
     for file, stamp in store.walk(section).items():
@@ -102,12 +129,38 @@ def _old_directories(store: Folder, section: str) -> Iterator[Unused]:
         sizes[child] = sizes.get(child, 0) + stamp.size
         if time.time() - stamp.modified < DAY:
             young.add(child)
-    for child in sizes.keys() - young:
-        name = f"{section}/{child}"
-        if (STAGED if section == STAGING else AUDIO_KEY).fullmatch(child) and _is_inside(
-            store, name
-        ):
-            yield Unused(name, sizes[child], () if section == STAGING else (child.split("-")[0],))
+    index = FeatureIndex(store, section)
+    held = index.listed() if any(map(PACK.fullmatch, sizes)) else index.last
+    published = {pack.name: pack for pack in held.packs}
+    for child, size in sizes.items():
+        name, old = f"{section}/{child}", child not in young
+        if not _is_inside(store, name):
+            continue
+        if section == STAGING:
+            yield from [Unused(name, size)] if old and STAGED.fullmatch(child) else []
+        elif old and AUDIO_KEY.fullmatch(child):
+            yield Unused(name, size, (_digest(child),))
+        elif PACK.fullmatch(child):
+            if pack := published.get(name) or (old and Pack.opened(store, name)):
+                yield from _old_clips(pack, held.packed, old)
+            elif old:
+                yield Unused(name, size, (UNKNOWN,) if store.exists(values_file(name)) else ())
+
+
+def _old_clips(pack: Pack, homes: dict[str, Pack], old: bool) -> Iterator[Unused]:
+    """Only old files count as duplicates: a new pack may be about to replace what it copies."""
+    for place, key in enumerate(pack.keys if old or pack.cleaned else ()):
+        name = f"{pack.name.partition('/')[0]}/{key}"
+        size = pack.offsets[place + 1] - pack.offsets[place]
+        home = homes.get(key, pack)
+        if old and home.name != pack.name and home.values(home.places[key]) is not None:
+            yield Unused(name, size, pack=pack.name, duplicate=True)
+        else:
+            yield Unused(name, size, (_digest(key),), pack=pack.name)
+
+
+def _digest(audio_key: str) -> str:
+    return audio_key.partition("-")[0]
 
 
 def _references(refs: Refs) -> tuple[set[str], list[Unused]]:

@@ -1,6 +1,7 @@
 """Checks every entry that a catalog's datasets use, and rebuilds the damaged ones."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,8 +13,10 @@ from featurestore.parallel import batched, executor, usable_cores
 from featurestore.progress import Progress
 from featurestore.reading.reader import Reader
 from featurestore.reading.view import DatasetView
-from featurestore.storage.entry import Entry, withdraw
+from featurestore.storage.entry import Entry, unpack
 from featurestore.storage.form import EntryForm
+from featurestore.storage.loose import LooseEntry, damaged_entry, withdraw
+from featurestore.storage.pack import Pack, PackedEntry
 from featurestore.storage.refs import DamagedRefError
 
 
@@ -32,6 +35,16 @@ class Verification:
     repaired: list[Damage] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What was not checked, and what the builds that repaired had to say."""
+
+
+class _Copies(NamedTuple):
+    """What is checked in one go: a pack's recordings, or one that is in none."""
+
+    feature: str
+    pack: Pack | None
+    recordings: list[str]
+    counted: int
+    """How many of them readers take from here."""
 
 
 def verify(store: Reader, datasets: list[str], repair: bool, progress: Progress) -> Verification:
@@ -64,25 +77,58 @@ def _scan(view: DatasetView, report: Verification, progress: Progress) -> list[D
     features = [name for name, own in view.catalog.features.items() if own.identity() in built]
     if unbuilt := [name for name in view.settings.features if name not in features]:
         report.notes.append(f"{view.name}: not built, so not checked: {listing(unbuilt)}")
-    pairs = [(feature, recording) for feature in features for recording in view.audio]
     damaged: list[Damage] = []
-    before = report.checked
+    before, total = report.checked, len(features) * len(view.audio)
 
-    def check(batch: list[tuple[str, str]]) -> list[str | None]:
-        return [_fault(view.entry(*pair)) for pair in batch]
+    def check(batch: list[_Copies]) -> list[dict[str, str]]:
+        return [_faults(view, copies) for copies in batch]
 
-    def record(batch: list[tuple[str, str]], faults: Sequence[str | None]) -> None:
-        report.checked += len(batch)
-        damaged.extend(Damage(view.name, *p, f) for p, f in zip(batch, faults, strict=True) if f)
-        progress(report.checked - before, len(pairs), view.name)
+    def record(batch: list[_Copies], results: Sequence[dict[str, str]]) -> None:
+        for copies, faults in zip(batch, results, strict=True):
+            report.checked += copies.counted
+            damaged.extend(Damage(view.name, copies.feature, *fault) for fault in faults.items())
+        progress(report.checked - before, total, view.name)
 
+    def cost(copies: _Copies) -> int:
+        return sum(view.audio[recording].samples for recording in copies.recordings)
+
+    places = [copies for feature in features for copies in _copies(view, feature, view.audio)]
     with executor(usable_cores()) as pool:
-        batches = batched(pairs, lambda pair: view.audio[pair[1]].samples, pool.count)
-        pool.map("verify", check, batches, record)
-    return sorted(damaged)
+        pool.map("verify", check, batched(places, cost, pool.count), record)
+    return sorted({each[:3]: each for each in damaged}.values())
 
 
-def _fault(entry: Entry) -> str | None:
+def _copies(view: DatasetView, feature: str, recordings: Iterable[str]) -> Iterator[_Copies]:
+    """Every place that holds any of these recordings. One that is nowhere counts as loose."""
+    held, names = view.index(feature).listed(), defaultdict(list)
+    for recording in recordings:
+        names[view.audio[recording].key].append(recording)
+    for key, own in names.items():
+        if key in held.loose or key not in held.packed:
+            yield from (_Copies(feature, None, [recording], 1) for recording in own)
+    for pack in held.packs:
+        if keys := [key for key in pack.keys if key in names]:
+            first = [key for key in keys if key not in held.loose and held.packed[key] is pack]
+            own = [recording for key in keys for recording in names[key]]
+            yield _Copies(feature, pack, own, sum(len(names[key]) for key in first))
+
+
+def _faults(view: DatasetView, copies: _Copies) -> dict[str, str]:
+    """Why each of its recordings is damaged, for those that are."""
+    feature, pack = copies.feature, copies.pack
+    found = pack.faults() if pack else {}
+    # Where `clean` has taken a pack away meanwhile, the clips are checked in their new one.
+    if pack and (not found or view.store.exists(pack.name)):
+        return {
+            recording: str(damaged_entry(view.entry(feature, recording).title, fault))
+            for recording in (copies.recordings if found else ())
+            if (fault := found.get(view.audio[recording].key))
+        }
+    faults = {each: _fault(view.entry(feature, each)) for each in copies.recordings}
+    return {recording: fault for recording, fault in faults.items() if fault}
+
+
+def _fault(entry: Entry | LooseEntry | PackedEntry) -> str | None:
     try:
         entry.verify()
     except DamagedEntryError as error:
@@ -98,27 +144,61 @@ def _repair(
     progress: Progress,
 ) -> list[Damage]:
     """An entry that cannot be computed again keeps its values, since some may be sound."""
-    remaining, withdrawn = [], []
-    for damage in damaged:
-        if obstacle := _obstacle(view, damage):
-            if not _restored(view, damage):
-                title = view.entry(damage.feature, damage.recording).title
-                remaining.append(damage._replace(reason=f"{title} is damaged, and {obstacle}"))
-        else:
-            withdrawn.append(damage)
-    if withdrawn:
-        features = {each.feature for each in withdrawn}
+    lost = [each for each in damaged if not _has_sound_values(view, each)]
+    obstacles = {each: _obstacle(view, each) for each in lost}
+    anew = [each for each, obstacle in obstacles.items() if not obstacle]
+    if features := {each.feature for each in anew}:
         # Whatever would stop the build does so while the entries are still there.
         _build(store, view.name, features, progress, dry_run=True)
-        for damage in withdrawn:
-            withdraw(store.folder, view.entry(damage.feature, damage.recording).name)
+    kept = {each for each, obstacle in obstacles.items() if obstacle}
+    _discard(view, damaged, kept)
+    if features:
         notes += _build(store, view.name, features, progress).notes
-        rebuilt = store.dataset(view.name)
-        for damage in withdrawn:
-            fault = rebuilt.manifest.failed.get(damage.recording)
-            if fault := fault or _fault(rebuilt.entry(damage.feature, damage.recording)):
-                remaining.append(damage._replace(reason=fault))
+    rebuilt, remaining = store.dataset(view.name), []
+    for damage in damaged:
+        fault = None if damage in kept else rebuilt.manifest.failed.get(damage.recording)
+        fault = fault or _fault(rebuilt.entry(damage.feature, damage.recording))
+        if fault and damage in kept:
+            title = view.entry(damage.feature, damage.recording).title
+            fault = f"{title} is damaged, and {obstacles[damage]}"
+        remaining += [damage._replace(reason=fault)] if fault else []
     return remaining
+
+
+def _holders(view: DatasetView, damage: Damage) -> tuple[LooseEntry | None, list[PackedEntry]]:
+    """Its copies, as of the scan."""
+    held, key = view.index(damage.feature).last, view.audio[damage.recording].key
+    entry = view.entry(damage.feature, damage.recording)
+    packs = (pack for pack in held.packs if key in pack.places)
+    clips = [PackedEntry(pack, pack.places[key], entry.title) for pack in packs]
+    return LooseEntry(view.store, entry.name, entry.title) if key in held.loose else None, clips
+
+
+def _has_sound_values(view: DatasetView, damage: Damage) -> bool:
+    loose, clips = _holders(view, damage)
+    return any(not _fault(copy) for copy in filter(None, [*clips, loose]))
+
+
+def _discard(view: DatasetView, damaged: list[Damage], kept: set[Damage]) -> None:
+    """Remove the damaged copies but for those `kept`, and write again what needs no audio."""
+    dropped: dict[Pack, set[str]] = {}
+    for damage in damaged:
+        loose, clips = _holders(view, damage)
+        sound = [clip for clip in clips if not _fault(clip)]
+        if loose and _fault(loose):
+            if damage in kept:
+                _restore(view, damage, loose)
+            else:
+                withdraw(view.store, loose.name)
+                # Someone may hold its path.
+                for clip in sound[:1]:
+                    unpack(clip, view.store)
+        for clip in () if damage in kept else clips:
+            ruined = () if clip in sound else [view.audio[damage.recording].key]
+            dropped.setdefault(clip.pack, set()).update(ruined)
+    for pack, keys in dropped.items():
+        if keys or pack.faults():
+            pack.rewrite(keys)
 
 
 def _build(
@@ -128,15 +208,11 @@ def _build(
         return build(store.refs, [name], features, pool, progress, dry_run=dry_run)
 
 
-def _restored(view: DatasetView, damage: Damage) -> bool:
-    """Whether it was enough to write the files that need no audio."""
-    stored, entry = view.feature(damage.feature), view.entry(damage.feature, damage.recording)
-    if not stored.is_current:
-        return False
-    form = EntryForm.of(stored.settings, view.audio[damage.recording].sample_rate)
-    with suppress(DamagedEntryError):
-        entry.restore(form)
-    return not _fault(entry)
+def _restore(view: DatasetView, damage: Damage, entry: LooseEntry) -> None:
+    """Write the files that need no audio, which may be enough."""
+    if (stored := view.feature(damage.feature)).is_current:
+        with suppress(DamagedEntryError):
+            entry.restore(EntryForm.of(stored.settings, view.audio[damage.recording].sample_rate))
 
 
 def _obstacle(view: DatasetView, damage: Damage) -> str | None:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from featurestore.storage.entry import Entry, built_keys
+from featurestore.storage.entry import Entry
 from featurestore.storage.form import entry_bytes
+from featurestore.storage.index import built_keys
 from featurestore.storage.manifest import read_as
 from featurestore.storage.refs import Refs
 from featurestore.text import byte_size

@@ -11,7 +11,8 @@ from xarray.core import indexing
 from featurestore.axes import RECORDING, TIME, shared_axes
 from featurestore.errors import FeatureStoreError
 from featurestore.reading.view import DatasetView
-from featurestore.storage.entry import Entry, built_keys, not_built
+from featurestore.storage.entry import Entry
+from featurestore.storage.loose import not_built
 
 BLOCK_VALUES = 1 << 22
 """The size of a Dask block: many short recordings, or part of a long one."""
@@ -65,7 +66,7 @@ def stacked(view: DatasetView, feature: str, where: Mapping[str, Any] | None) ->
         raise FeatureStoreError(f"no built recording of {view.name} matches {where or 'at all'}.")
     entries = [view.entry(feature, recording) for recording in table[RECORDING]]
     infos = [view.audio[recording] for recording in table[RECORDING]]
-    built = built_keys(view.store, stored.key)
+    built = view.index(feature).listed().keys()
     for entry, info in zip(entries, infos, strict=True):
         if info.key not in built:
             raise not_built(entry.title)

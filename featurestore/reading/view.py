@@ -18,6 +18,7 @@ from featurestore.labels.join import Labels, Part, join_labels
 from featurestore.labels.rows import Candidates
 from featurestore.settings import as_tuple
 from featurestore.storage.entry import Entry
+from featurestore.storage.index import FeatureIndex
 from featurestore.storage.keys import StoredFeature
 from featurestore.storage.manifest import Manifest, read_as
 from featurestore.storage.refs import Refs
@@ -41,6 +42,7 @@ class DatasetView:
             if not self.settings.excludes(recording)
         }
         self._features: dict[str, StoredFeature] = {}
+        self._indexes: dict[str, FeatureIndex] = {}
 
     @cached_property
     def _labels(self) -> Labels:
@@ -180,6 +182,11 @@ class DatasetView:
             self._features[name] = self.manifest.stored(self.catalog.feature(name))
         return self._features[name]
 
+    def index(self, feature: str) -> FeatureIndex:
+        if feature not in self._indexes:
+            self._indexes[feature] = FeatureIndex(self.store, self.feature(feature).key)
+        return self._indexes[feature]
+
     def recording(self, recording: str | PurePath) -> str:
         """The id of a recording, as a user may type it."""
         if not isinstance(recording, str) or recording not in self.audio:
@@ -194,5 +201,6 @@ class DatasetView:
 
     def entry(self, feature: str, recording: str | PurePath) -> Entry:
         recording = self.recording(recording)
-        name = f"{self.feature(feature).key}/{self.audio[recording].key}"
-        return Entry(self.store, name, f"{feature} of {recording}")
+        index = self.index(feature)
+        name = f"{index.feature_key}/{self.audio[recording].key}"
+        return Entry(self.store, name, f"{feature} of {recording}", index)

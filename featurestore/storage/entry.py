@@ -1,195 +1,116 @@
-"""Reads one entry, checking every chunk. A plain Zarr reader takes a missing one for NaN."""
+"""One feature of one recording, wherever the store keeps it: in a group of its own, or a pack."""
 
-import json
-import math
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+import tempfile
+import warnings
+from collections.abc import Callable
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
-from featurestore.axes import TIME, Axes
-from featurestore.errors import DamagedEntryError
-from featurestore.folders import Folder
-from featurestore.storage import zarr_format as zarr
-from featurestore.storage.form import EntryForm
+from featurestore.axes import Axes
+from featurestore.errors import DamagedEntryError, TransientError
+from featurestore.folders import Folder, LocalFolder
+from featurestore.storage.index import FeatureIndex
+from featurestore.storage.loose import LooseEntry
+from featurestore.storage.pack import PackedEntry
+from featurestore.storage.writer import EntryWriter
+
+Result = TypeVar("Result")
+Copy = LooseEntry | PackedEntry
 
 
-class Shape(NamedTuple):
-    variable: str
-    frames: int
-    rows: int
-    time_rows: int
-    axes: Axes
-
-
-@lru_cache(64)
-def _shared(axes: Axes) -> Axes:
-    """Thousands of entries have equal axes, so they hold one copy."""
-    return axes
-
-
-@dataclass(frozen=True)
 class Entry:
-    """One feature of one recording. It keeps nothing open, so it can be pickled or forked."""
+    """It keeps nothing open, so it can be pickled or forked. Every read is checked."""
 
-    store: Folder
-    name: str
-    """`<feature key>/<audio key>`."""
-    title: str
-    """The recording and the feature, for messages."""
+    __slots__ = ("_copy", "_index", "name", "store", "title")
 
-    @property
-    def address(self) -> str:
-        return self.store.address(self.name)
+    def __init__(
+        self, store: Folder, name: str, title: str, index: FeatureIndex | None = None
+    ) -> None:
+        """`name` is `<feature key>/<audio key>`, and `title` names both in messages."""
+        self.store, self.name, self.title = store, name, title
+        self._index = index or FeatureIndex(store, name.partition("/")[0])
+        self._copy: Copy | None = None
 
     @property
     def provenance(self) -> dict[str, Any]:
-        return self._group()["attributes"]
+        return self._through(lambda copy: copy.provenance)
 
     @property
     def frames(self) -> int:
-        return self._layout.frames
+        return self._through(lambda copy: copy.frames)
 
     @property
     def chunk_frames(self) -> int:
         """A read that starts at a multiple of this, and is no longer, opens one file."""
-        return self._layout.rows
+        return self._through(lambda copy: copy.chunk_frames)
 
     @property
     def axes(self) -> Axes:
-        return self._layout.axes
+        return self._through(lambda copy: copy.axes)
 
     def read(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """The frames from `start` up to `stop`, as a slice picks them: float32[time, width]."""
-        variable, frames, rows, _, axes = self._layout
-        start, stop, _ = slice(start, stop).indices(frames)
-        for index in self._unchecked_times(start, stop):
-            self._chunk(zarr.chunk_name(TIME, index, 1))
-            self._checked_times.add(index)
-        values = np.empty((max(stop - start, 0), len(axes.ticks)), np.float32)
-        for index in range(start // rows, math.ceil(stop / rows)) if len(values) else ():
-            first = index * rows
-            wanted = values[max(first - start, 0) : first + rows - start]
-            # A chunk that is wanted whole goes straight to its place.
-            chunk = wanted if len(wanted) == rows else np.empty((rows, values.shape[1]), "<f4")
-            self._fill(zarr.chunk_name(variable, index, 2), chunk)
-            if chunk is not wanted:
-                wanted[:] = chunk[max(start - first, 0) : stop - first]
-        return values
+        return self._through(lambda copy: copy.read(start, stop))
 
     def verify(self) -> None:
-        """Check every file that any Zarr reader would use."""
-        for array, metadata in self._group()["consolidated_metadata"]["metadata"].items():
-            if self._file(f"{array}/{zarr.GROUP}") != json.dumps(metadata).encode():
-                raise self._damaged(f"{array}/{zarr.GROUP} has changed")
-            shape, rows = metadata["shape"], zarr.chunk_rows(metadata)
-            for index in range(math.ceil(shape[0] / rows)):
-                name = zarr.chunk_name(array, index, len(shape))
-                if len(shape) == 2:
-                    self._fill(name, np.empty((rows, shape[1]), "<f4"))
-                else:
-                    self._chunk(name)
+        self._through(lambda copy: copy.verify())
 
-    def restore(self, form: EntryForm) -> None:
-        """Write its axes and its arrays' metadata again, where they differ from the form's."""
-        group = self._group()
-        arrays = group["consolidated_metadata"]["metadata"]
-        data = arrays[group["attributes"]["variable"]]
-        frames = data["shape"][0]
-        documents = form.documents(frames, zarr.chunk_rows(data))
-        expected = {name: json.loads(own) for name, own in documents.items()}
-        if expected != arrays or not form.attributes.items() <= group["attributes"].items():
-            return
-        for name, content in form.files(frames, documents):
-            with suppress(DamagedEntryError):
-                if self._file(name) == content:
-                    continue
-            self.store.replace(f"{self.name}/{name}", content)
+    def path(self) -> str:
+        """The address of a sound Zarr group with only this entry, written now if it is packed."""
+        return self._through(self._unpacked)
 
-    def _unchecked_times(self, start: int, stop: int) -> set[int]:
-        """Times are worked out, not read. Their chunks are checked once, so damage shows early."""
-        rows = self._layout.time_rows
-        return set(range(start // rows, math.ceil(stop / rows))) - self._checked_times
+    def _unpacked(self, copy: Copy) -> str:
+        store = self.store
+        if isinstance(copy, PackedEntry):
+            try:
+                unpack(copy, store)
+            except (OSError, TransientError):
+                unpack(copy, store := LocalFolder(Path(_scratch().name).as_posix()))
+                warnings.warn(
+                    f"{self.store.root} cannot be written to, so clips are unpacked under"
+                    f" {store.root}, which lasts until Python exits.",
+                    stacklevel=5,
+                )
+        LooseEntry(store, self.name, self.title).verify()
+        return store.address(self.name)
 
-    @cached_property
-    def _checked_times(self) -> set[int]:
-        return set()
+    def _through(self, use: Callable[[Copy], Result]) -> Result:
+        """Follows a clip to another pack, since `clean` and repairs move clips under readers."""
+        copy = self._copy or self._found()
+        while True:
+            try:
+                self._copy = copy
+                return use(copy)
+            except DamagedEntryError:
+                if self._found().name == copy.name:
+                    self._index.listed()
+                if (found := self._found()).name == copy.name:
+                    raise
+                copy = found
 
-    @cached_property
-    def _checksums(self) -> zarr.Checksums:
-        """As of the last reading of the group, which comes before that of any chunk."""
-        return {}
+    def _found(self) -> Copy:
+        key = self.name.partition("/")[2]
+        if pack := self._index.pack_of(key):
+            return PackedEntry(pack, pack.places[key], self.title)
+        return LooseEntry(self.store, self.name, self.title)
 
-    @cached_property
-    def _layout(self) -> Shape:
-        group = self._group()
-        attributes, arrays = group["attributes"], group["consolidated_metadata"]["metadata"]
-        data = arrays[attributes["variable"]]
-        name = data["dimension_names"][1]
-        content = self._chunk(zarr.chunk_name(name, 0, 1))
-        ticks = zarr.decoded_ticks(content, arrays[name]["data_type"])
-        units = arrays[name]["attributes"].get("units", "")
-        axes = Axes(attributes["time_start"], attributes["time_step"], name, ticks, units)
-        rows = zarr.chunk_rows(data), zarr.chunk_rows(arrays[TIME])
-        return Shape(attributes["variable"], data["shape"][0], *rows, _shared(axes))
-
-    def _group(self) -> dict[str, Any]:
-        try:
-            group = zarr.parsed_group(self.store.read(f"{self.name}/{zarr.GROUP}"))
-        except FileNotFoundError:
-            if self.store.exists(self.name):
-                raise self._damaged(f"{zarr.GROUP} is missing") from None
-            raise not_built(self.title) from None
-        if group is None:
-            raise self._damaged(f"{zarr.GROUP} fails its checksum")
-        attributes = group["attributes"]
-        if f"{attributes['feature_key']}/{attributes['audio_key']}" != self.name:
-            raise self._damaged("it holds another entry's files")
-        self._checksums.update({k: v for k, v in attributes.items() if k.startswith(zarr.LISTED)})
-        return group
-
-    def _file(self, name: str) -> bytes:
-        try:
-            return self.store.read(f"{self.name}/{name}")
-        except FileNotFoundError:
-            raise self._damaged(f"{name} is missing") from None
-
-    def _chunk(self, name: str) -> bytes:
-        """A chunk of an axis, whose size is not known beforehand."""
-        chunk = self._file(name)
-        self._check(name, chunk[:-4], chunk[-4:])
-        return chunk[:-4]
-
-    def _fill(self, name: str, values: np.ndarray) -> None:
-        content = values.reshape(-1).view(np.uint8)
-        try:
-            count, checksum = self.store.read_into(f"{self.name}/{name}", content.data)
-        except FileNotFoundError:
-            raise self._damaged(f"{name} is missing") from None
-        self._check(name, content[:count], checksum)
-
-    def _check(self, name: str, content: Any, checksum: bytes) -> None:
-        if not len(content) or checksum != zarr.checksum(content):
-            raise self._damaged(f"chunk {name} fails its checksum")
-        if not zarr.is_as_listed(self._checksums, name, checksum):
-            raise self._damaged(f"chunk {name} has been edited or replaced")
-
-    def _damaged(self, fault: str) -> DamagedEntryError:
-        return DamagedEntryError(
-            f"{self.title} is damaged: {fault}. Run `featurestore verify --repair`."
-        )
+    def __repr__(self) -> str:
+        return f"<Entry: {self.title}>"
 
 
-def not_built(title: str) -> DamagedEntryError:
-    return DamagedEntryError(f"{title} is not in the store. Run `featurestore build`.")
+def unpack(clip: PackedEntry, store: Folder) -> None:
+    """Write a clip as a loose entry, unless there is one. The pack keeps it too."""
+    provenance = clip.provenance
+    if not store.exists("{feature_key}/{audio_key}/zarr.json".format(**provenance)):
+        with closing(EntryWriter(store, clip.pack.form, clip.frames)) as writer:
+            writer.append(clip.read())
+            writer.publish(provenance)
 
 
-def built_keys(store: Folder, feature_key: str) -> set[str]:
-    """The audio keys for which the store holds this feature."""
-    return store.committed(feature_key, zarr.GROUP)
-
-
-def withdraw(store: Folder, name: str) -> None:
-    store.withdraw(name, zarr.GROUP)
+@cache
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="featurestore-")

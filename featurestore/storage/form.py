@@ -12,6 +12,8 @@ from featurestore.transforms import Feature
 
 CHUNK_BYTES = 1 << 20
 TIME_ROWS = CHUNK_BYTES // 8
+FRAME = "frame"
+"""A pack's first dimension, along which its clips lie end to end."""
 
 
 def _even_rows(frames: int, most: int) -> int:
@@ -34,7 +36,7 @@ class EntryForm:
     """What all entries of one feature have in common. `described` labels their values."""
 
     def __init__(self, variable: str, axes: Axes, described: dict[str, str]) -> None:
-        self.variable, self.axes, self._described = variable, axes, described
+        self.variable, self.axes, self.described = variable, axes, described
         self.attributes = {"variable": variable, "time_start": axes.start, "time_step": axes.step}
         self.width, textual = len(axes.ticks), isinstance(axes.ticks[0], str)
         data_type = "string" if textual else "float64"
@@ -54,13 +56,19 @@ class EntryForm:
     def documents(self, frames: int, rows: int) -> dict[str, bytes]:
         """The metadata of each array, for values in chunks of `rows`."""
         axes, time_rows = self.axes, _even_rows(frames, TIME_ROWS)
-        data = zarr.array_document(
-            (TIME, axes.name), (frames, self.width), rows, "float32", False, **self._described
-        )
         along = zarr.array_document(
             (TIME,), (frames,), time_rows, "float64", _packs_times(axes), units="s"
         )
-        return {self.variable: data, TIME: along, axes.name: self._across}
+        return {self.variable: self._data(TIME, frames, rows), TIME: along, axes.name: self._across}
+
+    def pack_documents(self, frames: int) -> dict[str, bytes]:
+        """The same for a pack, whose values are one chunk."""
+        data = self._data(FRAME, frames, max(frames, 1))
+        return {self.variable: data, self.axes.name: self._across}
+
+    def _data(self, along: str, frames: int, rows: int) -> bytes:
+        names, shape = (along, self.axes.name), (frames, self.width)
+        return zarr.array_document(names, shape, rows, "float32", False, **self.described)
 
     def files(self, frames: int, documents: dict[str, bytes]) -> Iterator[tuple[str, bytes]]:
         """Every file but the values' chunks and the group's metadata."""
@@ -68,6 +76,10 @@ class EntryForm:
         for index, first in enumerate(range(0, frames, time_rows)):
             times = self.axes.times(first, first + time_rows)
             yield zarr.chunk_name(TIME, index, 1), zarr.encoded(times, packed)
+        yield from self.timeless_files(documents)
+
+    def timeless_files(self, documents: dict[str, bytes]) -> Iterator[tuple[str, bytes]]:
+        """Those of `files` that a pack has too."""
         yield zarr.chunk_name(self.axes.name, 0, 1), self._ticks
         for array, document in documents.items():
             yield f"{array}/{zarr.GROUP}", document

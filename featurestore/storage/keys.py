@@ -10,6 +10,7 @@ from featurestore.transforms import Feature
 
 FEATURE_KEY = re.compile(r"\w+-[0-9a-f]{16}")
 AUDIO_KEY = re.compile(r"[0-9a-f]{32}(-[a-z][\w.+]*)*")
+PACK = re.compile(r"pack-[0-9a-f]{32}")
 
 
 def short_hash(content: Any) -> str:

@@ -5,16 +5,16 @@ import json
 from featurestore.errors import FeatureStoreError
 from featurestore.folders import Folder
 
-FORMAT = 1
+FORMAT = 2
 ROOT_FILE = "featurestore.json"
 
 
-def check_format(store: Folder) -> bool:
-    """Whether the store exists. Raises if this release cannot read it."""
+def check_format(store: Folder) -> int:
+    """The store's format, or 0 if there is no store. Raises if this release cannot read it."""
     try:
         found = int(json.loads(store.read(ROOT_FILE))["format"])
     except FileNotFoundError:
-        return False
+        return 0
     except NotADirectoryError:
         raise FeatureStoreError(f"store: {store.root} is a file. Name a folder.") from None
     except FeatureStoreError:
@@ -29,9 +29,10 @@ def check_format(store: Folder) -> bool:
             f"{store.root} has store format {found}, which is newer than this release's "
             f"{FORMAT}. Upgrade featurestore."
         )
-    return True
+    return max(found, 1)
 
 
 def create(store: Folder) -> None:
-    if not check_format(store):
+    """Call before writing. It raises an older store's format, so that older releases keep out."""
+    if check_format(store) < FORMAT:
         store.replace(ROOT_FILE, json.dumps({"format": FORMAT}).encode())

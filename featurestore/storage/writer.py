@@ -1,8 +1,7 @@
-"""Writes one entry in a staging directory, frame by frame, and then publishes it whole."""
+"""Writes a loose entry in a staging directory, frame by frame, and then publishes it whole."""
 
 import os
 import shutil
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,27 +12,12 @@ from featurestore.storage import zarr_format as zarr
 from featurestore.storage.form import EntryForm
 from featurestore.storage.zarr_format import Checksums
 
-SHORT = 1000
-"""In frames. Clips this short come in thousands, and few lengths."""
 HELD_BYTES, HELD_FILES = 1 << 18, 8
 NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 
-Originals = dict[bytes, str]
-"""The paths of staged files, by their content."""
-
-
-@lru_cache(2048)
-def _short(form: EntryForm, frames: int, rows: int) -> tuple[dict[str, bytes], bytes, Checksums]:
-    documents = form.documents(frames, rows)
-    files = dict(form.files(frames, documents))
-    checksums: Checksums = {}
-    for name, content in files.items():
-        zarr.list_checksum(checksums, name, content)
-    return files, zarr.members(documents), checksums
-
 
 class EntryWriter:
-    """`append`, then `seal`, `stage` and `publish`. A small entry is in memory until staged.
+    """`append`, and then `publish`. A small entry is in memory until then.
 
     `expected` frames only sizes the chunks: the entry has as many as are appended.
     """
@@ -44,7 +28,6 @@ class EntryWriter:
         self.frames = 0
         self.staged = ""
         self.unwritten: dict[str, bytes] = {}
-        self.common: dict[str, bytes] = {}
         self.checksums: Checksums = {}
 
     def append(self, frames: np.ndarray) -> None:
@@ -57,40 +40,23 @@ class EntryWriter:
             if filled + len(part) == self.rows:
                 self._add_values(index, self.buffer if filled else part.astype("<f4", copy=False))
 
-    def seal(self, provenance: dict[str, Any]) -> None:
+    def publish(self, provenance: dict[str, Any]) -> None:
+        """`provenance` has the two keys that name the entry."""
         form, frames = self.form, self.frames
         index, filled = divmod(frames, self.rows)
         if filled:
             self.buffer[filled:] = np.nan
             self._add_values(index, self.buffer)
-        if frames <= SHORT:
-            self.common, members, checksums = _short(form, frames, self.rows)
-            self.checksums |= checksums
-        else:
-            documents = form.documents(frames, self.rows)
-            members = zarr.members(documents)
-            for name, content in form.files(frames, documents):
-                self._add(name, content)
+        documents = form.documents(frames, self.rows)
+        for name, content in form.files(frames, documents):
+            self._add(name, content)
         attributes = form.attributes | provenance | self.checksums
-        self.unwritten[zarr.GROUP] = zarr.group_document(attributes, members)
-
-    def stage(self, originals: Originals) -> None:
-        """Write the rest. A short entry's axes and arrays' metadata are linked to `originals`.
-
-        Making files is most of a clip's cost, and a link takes no inode and no block.
-        """
+        self.unwritten[zarr.GROUP] = zarr.group_document(attributes, documents)
         self._flush()
-        for name, content in self.common.items():
-            path = f"{self.staged}/{name}"
-            if not (content in originals and _linked(originals[content], path)):
-                _create(path, content)
-                originals[content] = path
-
-    def publish(self, name: str) -> None:
-        self.store.commit(self.staged, name, zarr.GROUP)
+        self.store.commit(self.staged, "{feature_key}/{audio_key}".format(**provenance), zarr.GROUP)
         self.staged = ""
 
-    def discard(self) -> None:
+    def close(self) -> None:
         """Remove what has not been published."""
         if self.staged:
             shutil.rmtree(self.staged, ignore_errors=True)
@@ -110,11 +76,11 @@ class EntryWriter:
             for array in (self.form.variable, TIME, self.form.axes.name):
                 os.mkdir(f"{self.staged}/{array}")
         for name, content in self.unwritten.items():
-            _create(f"{self.staged}/{name}", content)
+            create(f"{self.staged}/{name}", content)
         self.unwritten.clear()
 
 
-def _create(path: str, content: bytes) -> None:
+def create(path: str, content: bytes) -> None:
     """Bare system calls, which are half as many as `open` makes."""
     file = os.open(path, NEW_FILE, 0o666)
     try:
@@ -122,12 +88,3 @@ def _create(path: str, content: bytes) -> None:
             content = content[os.write(file, content) :]
     finally:
         os.close(file)
-
-
-def _linked(original: str, path: str) -> bool:
-    """exFAT and some network drives have no hard links, and a failed entry's files are gone."""
-    try:
-        os.link(original, path)
-    except OSError:
-        return False
-    return True

@@ -98,13 +98,9 @@ def decoded_ticks(content: bytes, data_type: str) -> tuple[Any, ...]:
     return tuple(np.frombuffer(content, "<f8").tolist())
 
 
-def members(arrays: dict[str, bytes]) -> bytes:
-    """The arrays' metadata, consolidated for `group_document`."""
-    return b", ".join(b'"%s": %s' % (name.encode(), own) for name, own in arrays.items())
-
-
-def group_document(attributes: dict[str, Any], members: bytes) -> bytes:
-    """The group's metadata, which opens with its own checksum."""
+def group_document(attributes: dict[str, Any], arrays: dict[str, bytes]) -> bytes:
+    """The group's metadata, which opens with its own checksum, and repeats that of its arrays."""
+    members = b", ".join(b'"%s": %s' % (name.encode(), own) for name, own in arrays.items())
     rest = (
         b'", %s, "zarr_format": 3, "node_type": "group", "consolidated_metadata": '
         b'{"kind": "inline", "must_understand": false, "metadata": {%s}}}'
