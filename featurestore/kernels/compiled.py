@@ -5,11 +5,13 @@ import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from numba import njit
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 
 def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -42,8 +44,12 @@ class _KernelCache(FunctionCache):
         self._cache_file = IndexDataCacheFile(self.cache_path, name, self._key)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba's own method first imports its whole compiler, and SciPy's BLAS, in 0.3 s. Compiled
+        # code needs only the runtime, and the symbols that `hashing` registers.
+        import_module("numba.cpython.hashing")
+        rtsys.initialize(target_context)
         with suppress(OSError):
-            return super().load_overload(sig, target_context)
+            return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):
