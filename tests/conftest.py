@@ -26,6 +26,13 @@ def lab(tmp_path):
     return Lab(tmp_path / "lab")
 
 
+@pytest.fixture
+def clips(lab):
+    """A lab with enough short clips for a build to pack them."""
+    lab.record_clips()
+    return lab
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_state(tmp_path_factory):
     """Which runs are trusted is noted here, and not in the home folder."""

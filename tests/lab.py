@@ -20,6 +20,8 @@ from flows.cli import app
 RATE = 16_000
 SPECTROGRAM = {"window": 0.01, "bins": 20}
 COLUMNS = {"file": "path", "subject": "mouse", "label": "genotype"}
+CLIPS = [f"{number:02}.wav" for number in range(100)]
+"""Just enough recordings to be packed."""
 
 
 def noise(name, seconds=0.5, rate=RATE):
@@ -76,6 +78,16 @@ class Lab:
             sound = noise(name, seconds, rate) if samples is None else samples
             soundfile.write(path, sound, rate, **encoding)
         return path
+
+    def record_clips(self):
+        for number, name in enumerate(CLIPS):
+            self.record(name, seconds=0.05 + number % 7 / 100)
+
+    def packs(self):
+        return sorted((self.folder / "store").glob("*-*/pack-*"))
+
+    def loose(self):
+        return sorted((self.folder / "store").glob("*-*/[0-9a-f]*"))
 
     def sheet(self, text, name="labels.csv", encoding="utf-8", columns=COLUMNS):
         (self.folder / name).write_bytes(text.encode(encoding))

@@ -18,8 +18,9 @@ from featurestore.transforms.device import WORTH_A_GPU, resolve_device
 
 PROCESS_SAMPLES, MOST_THREADS = 3_000_000_000, 4
 """Long recordings leave the interpreter free, unless more threads than this queue for it."""
+FEWEST_BATCHES = 8
 CLIP_COST = 50_000
-"""In samples: what opening a clip and packing it take as long as."""
+"""Opening a clip and packing it takes about as long as this many samples do."""
 
 
 def schedule(
@@ -74,11 +75,14 @@ def _batches(jobs: list[Job], packed: bool, workers: int) -> list[list[Job]]:
     if len(clips) < FEWEST_PACKED:
         return batched(jobs, lambda job: job.audio.samples, workers)
     ends = list(accumulate(job.audio.samples + CLIP_COST for job in clips))
-    rounds = math.ceil(ends[-1] / (BATCH_COST * workers))
-    count = max(min(rounds * workers, len(clips) // (2 * FEWEST_PACKED)), 1)
-    cuts = [bisect(ends, ends[-1] * number // count) for number in range(count + 1)]
+    # Processes report their progress only between batches.
+    least = max(ends[-1] / BATCH_COST, FEWEST_BATCHES if len(clips) >= PROCESS_FILES else 1)
+    count, cuts = math.ceil(least / workers) * workers, [0]
+    for number in range(1, count):
+        cut = max(bisect(ends, ends[-1] * number // count), cuts[-1] + FEWEST_PACKED)
+        cuts += [cut] if cut + FEWEST_PACKED <= len(clips) else []
     others = batched([job for job in jobs if not job.is_clip], lambda j: j.audio.samples, workers)
-    return others + [clips[first:stop] for first, stop in pairwise(cuts) if first < stop]
+    return others + [clips[first:stop] for first, stop in pairwise([*cuts, len(clips)])]
 
 
 def _needs_one_process(jobs: list[Job], device: str) -> bool:

@@ -89,8 +89,9 @@ def remove(refs: Refs, agreed: Collection[Unused]) -> list[Unused]:
         if not going:
             continue
         if first.pack:
-            if pack := Pack.opened(refs.store, first.pack):
-                pack.rewrite({item.name.partition("/")[2] for item in going}, cleaned=True)
+            if not (pack := Pack.opened(refs.store, first.pack)):
+                continue
+            pack.rewrite({item.name.partition("/")[2] for item in going}, cleaned=True)
         elif FEATURE_KEY.fullmatch(first.section):
             withdraw(refs.store, first.name)
         else:

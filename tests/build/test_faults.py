@@ -17,10 +17,11 @@ import psutil
 import pytest
 
 from featurestore import FeatureStore
-from featurestore.build import schedule
+from featurestore.build import compute, run, schedule
 from featurestore.errors import FeatureStoreError
 from featurestore.storage.entry import Entry
-from tests.lab import wait_until
+from featurestore.storage.index import FeatureIndex
+from tests.lab import CLIPS, wait_until
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 
@@ -31,9 +32,14 @@ def entries(lab):
 
 def assert_sound_then_finished(lab, names):
     store = lab.store()
-    published = entries(lab)
-    for path in published:
-        Entry(store.folder, f"{path.parent.name}/{path.name}", "an entry").verify()
+    published = []
+    for feature in {path.parent.name for path in entries(lab)}:
+        held = FeatureIndex(store.folder, feature).listed()
+        published += held.keys()
+        assert len(held.loose) + len(held.packs) == len(store.folder.children(feature))
+        assert not any(pack.faults() for pack in held.packs)
+        for key in held.loose:
+            Entry(store.folder, f"{feature}/{key}", "an entry").verify()
     for name in names:
         with suppress(FeatureStoreError):
             np.testing.assert_array_equal(store.read("pups", "spec", name), lab.expected(name))
@@ -43,7 +49,16 @@ def assert_sound_then_finished(lab, names):
     return len(published)
 
 
+def pack_few(monkeypatch):
+    """Eight clips then make four packs of each feature."""
+    monkeypatch.setattr(run, "MANY_RECORDINGS", 8)
+    monkeypatch.setattr(compute, "FEWEST_PACKED", 2)
+    monkeypatch.setattr(schedule, "FEWEST_PACKED", 2)
+    monkeypatch.setattr(compute, "PACK_BYTES", 1)
+
+
 def build_when_warm(catalog, started):
+    pack_few(pytest.MonkeyPatch())
     store = FeatureStore(catalog)
     store.build(dry_run=True)
     started.send(None)
@@ -51,13 +66,14 @@ def build_when_warm(catalog, started):
 
 
 @posix
-def test_100_builds_killed_at_random_moments(lab):
-    names = [f"{n}.wav" for n in range(6)]
+@pytest.mark.parametrize(("count", "packed"), [(6, False), (8, True)])
+def test_50_builds_killed_at_random_moments(lab, count, packed):
+    names = [f"{n}.wav" for n in range(count)]
     lab.record(*names, seconds=2)
     lab.features["other"] = {"kind": "stft", "window": 0.01, "bins": 10}
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["tests.build.warm", __name__])
-    random, found = np.random.default_rng(0), []
+    random, found, most_packs = np.random.default_rng(0), [], 0
 
     def start():
         shutil.rmtree(lab.folder / "store", ignore_errors=True)
@@ -67,7 +83,7 @@ def test_100_builds_killed_at_random_moments(lab):
         receiver.recv()
         return process, time.perf_counter()
 
-    for trial in range(100):
+    for trial in range(50):
         if trial % 20 == 0:
             process, began = start()
             process.join()
@@ -77,7 +93,9 @@ def test_100_builds_killed_at_random_moments(lab):
         process.kill()
         process.join()
         found.append(assert_sound_then_finished(lab, names))
-    assert sum(0 < count < 12 for count in found) >= 10, "too few kills came in mid-build"
+        most_packs = max(most_packs, len(lab.packs()))
+    assert bool(most_packs) == packed
+    assert sum(0 < own < 2 * count for own in found) >= 5, "too few kills came in mid-build"
 
 
 @pytest.mark.parametrize("room", [0, 3, 11, 20])
@@ -155,8 +173,11 @@ def test_ctrl_c_stops_a_build_without_a_traceback(lab, slow):
     assert assert_sound_then_finished(lab, slow) < 24
 
 
-def test_two_builds_at_once_both_succeed(lab, slow):
-    command = lab.command("build")
-    builds = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(2)]
+def test_two_builds_at_once_both_succeed(clips, slow):
+    clips.features["fine"]["bins"] = 16  # Too large to pack, in the long recordings.
+    commands = [clips.command("build", "--workers", workers) for workers in (1, 2)]
+    builds = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for command in commands]
     assert [build.wait(120) for build in builds] == [0, 0]
-    assert assert_sound_then_finished(lab, slow) == 24
+    assert clips.packs()
+    assert clips.loose()
+    assert assert_sound_then_finished(clips, [*slow, *CLIPS]) == 224

@@ -8,7 +8,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from featurestore.errors import FeatureStoreError
-from tests.lab import free_port, listening, program, wait_until
+from tests.lab import CLIPS, free_port, listening, program, wait_until
 
 
 @pytest.fixture
@@ -107,7 +107,8 @@ def test_an_active_client_runs_named_tasks_unless_workers_are_given(lab):
         seen = client.cluster.scheduler.transition_log
         assert lab.counts(workers=1) == (1, 0, 0)
         assert not seen
-        lab.record("b.wav")
-        assert lab.counts() == (1, 1, 0)
-        assert any(re.match(r"compute-0: .*b\.wav", each.key) for each in seen)
-    lab.assert_right(["a.wav", "b.wav"])
+        lab.record_clips()
+        assert lab.counts() == (100, 1, 0)
+        assert any(re.match(r"compute-0: 00\.wav and \d+ more", each.key) for each in seen)
+    assert lab.packs()
+    lab.assert_right(["a.wav", *CLIPS])

@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import re
 import subprocess
 from concurrent.futures import ProcessPoolExecutor
 
@@ -14,8 +15,8 @@ import xarray as xr
 from featurestore.errors import DamagedEntryError, FeatureStoreError
 from featurestore.maintenance import clean
 from featurestore.simulate import write_cohort
-from featurestore.storage.entry import built_keys
-from tests.lab import free_port, listening, program, snapshot, wait_until
+from featurestore.storage.index import built_keys
+from tests.lab import CLIPS, free_port, listening, program, snapshot, wait_until
 
 KEY, SECRET = "TESTACCESSKEY7", "test-secret-never-to-be-written"
 
@@ -83,6 +84,44 @@ def test_build_read_repair_and_clean(server, lab, bucket, monkeypatch):
     assert "Removed 1 item" in lab.invoke("clean", "--yes", "--irreplaceable").output
     assert not server.exists(path)
     lab.assert_right(names)
+
+
+def test_packs_are_built_read_repaired_and_cleaned(server, clips, bucket, monkeypatch):
+    clips.dataset["audio"], call = "recordings", s3fs.S3FileSystem._call_s3
+
+    async def without_the_last(self, method, *given, **options):
+        if method == "put_object" and re.search(r"/pack-\w+/zarr.json", options["Key"]):
+            raise PermissionError
+        return await call(self, method, *given, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(s3fs.S3FileSystem, "_call_s3", without_the_last)
+        with pytest.raises(FeatureStoreError, match="cannot use s3://"):
+            clips.build(workers=1)
+    (unfinished,) = server.glob(f"{bucket}/store/*/pack-*")
+    assert clips.counts(workers=1) == (100, 0, 0)
+    assert clips.counts() == (0, 100, 0)
+    reader = clips.store()
+    path = reader.path("pups", "spec", CLIPS[0])
+    np.testing.assert_array_equal(xr.open_zarr(path).stft, clips.expected(CLIPS[0]))
+    assert len(server.find(f"{bucket}/store")) < 25
+
+    (chunk,) = set(server.glob(f"{bucket}/store/*/pack-*/stft/c.0.0")) - {
+        f"{unfinished}/stft/c.0.0"
+    }
+    server.pipe_file(chunk, server.cat_file(chunk)[: -clips.expected(CLIPS[-1]).nbytes - 9])
+    with pytest.raises(DamagedEntryError, match=f"{CLIPS[-1]} is damaged"):
+        reader.read("pups", "spec", CLIPS[-1])
+    assert len(reader.verify(repair=True).repaired) == 2
+
+    clips.dataset["exclude"] = CLIPS[3:-3]
+    clips.build()
+    monkeypatch.setattr(clean, "DAY", -5)
+    clips.invoke("clean", "--yes")
+    (key,) = (name for name in reader.folder.children() if name.startswith("stft"))
+    assert len(built_keys(reader.folder, key)) == 6
+    for name in CLIPS[:3] + CLIPS[-3:]:
+        np.testing.assert_array_equal(reader.read("pups", "spec", name), clips.expected(name))
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -34,7 +34,7 @@ def test_clean_shows_what_would_go_and_asks_first(lab, unused):
     assert lab.invoke("clean", typed="").exit_code == 1
     assert snapshot(lab.folder) == before
     assert "Removed 1 item" in lab.invoke("clean", typed="y\n").output
-    assert not Path(unused.address).exists()
+    assert not unused.store.exists(unused.name)
     assert lab.counts() == (0, 1, 0)
 
 
@@ -87,7 +87,7 @@ def test_clean_touches_nothing_that_is_not_ours_or_is_outside_the_store(lab, unu
         folder.mkdir(parents=True)
         (folder / "file").write_text("content")
     (store / "stft-0123456789abcdef").symlink_to(outside.parent)
-    (Path(unused.address).parent / outside.name).symlink_to(outside)
+    (Path(unused.path()).parent / outside.name).symlink_to(outside)
     age(lab.folder)
     assert "Removed 2 items" in lab.invoke("clean", "--yes").output
     assert all(
@@ -120,6 +120,6 @@ def test_audio_that_goes_while_clean_asks_keeps_its_entries(lab, unused):
 
 
 def test_clean_sees_a_kind_with_a_digit_in_its_name(lab, unused):
-    folder = Path(unused.address).parent
+    folder = Path(unused.path()).parent
     folder.rename(folder.with_name(folder.name.replace("stft", "f0")))
     assert [item.section[:3] for item in find_unused(lab.store().refs)] == ["f0-"]

@@ -27,9 +27,7 @@ def written(folder, values, axes, expected, pieces=3):
     entry = writer.EntryWriter(store, form.EntryForm("data", axes, {"units": "u"}), expected)
     for piece in np.array_split(values, pieces):
         entry.append(piece)
-    entry.seal({"feature_key": "f", "audio_key": "a"})
-    entry.stage({})
-    entry.publish("f/a")
+    entry.publish({"feature_key": "f", "audio_key": "a"})
     return Entry(store, "f/a", "data of a.wav")
 
 
@@ -42,7 +40,6 @@ def test_zarr_python_and_our_reader_give_what_was_written(
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(form, "CHUNK_BYTES", 100)
         patch.setattr(form, "TIME_ROWS", 40)
-        patch.setattr(writer, "SHORT", 50)
         folder = tmp_path_factory.mktemp("store")
         entry = written(folder, values, axes, max(frames + misjudged, 0), pieces)
     entry = pickle.loads(pickle.dumps(entry))
@@ -51,7 +48,7 @@ def test_zarr_python_and_our_reader_give_what_was_written(
     np.testing.assert_array_equal(entry.read(part.start, part.stop), values[part.start : part.stop])
     for consolidated in (None, False):
         with warnings.catch_warnings(action="error"):
-            plain = xr.open_zarr(entry.address, consolidated=consolidated, chunks=None).load()
+            plain = xr.open_zarr(entry.path(), consolidated=consolidated, chunks=None).load()
         np.testing.assert_array_equal(plain["data"], values)
         np.testing.assert_array_equal(plain["time"], axes.times(0, frames))
         assert tuple(plain["across"].values) == ticks
@@ -61,7 +58,7 @@ def test_any_flipped_cut_or_missing_file_is_noticed(tmp_path):
     values = np.ones((10, 3), np.float32)
     entry = written(tmp_path, values, Axes(0, 1, "frequency", (1.0, 2.0, 3.0)), 10)
     random = np.random.default_rng(0)
-    files = [path for path in Path(entry.address).rglob("*") if path.is_file()]
+    files = [path for path in Path(entry.path()).rglob("*") if path.is_file()]
     assert len(files) == 7
     for path in files:
         sound = path.read_bytes()
@@ -126,7 +123,7 @@ def test_an_entry_records_where_it_came_from(lab):
 def test_a_store_of_a_newer_format_is_refused(lab):
     lab.record("a.wav")
     store = lab.built()
-    (lab.folder / "store/featurestore.json").write_text('{"format": 2}')
+    (lab.folder / "store/featurestore.json").write_text('{"format": 3}')
     for use in (lab.store, store.build):
-        with pytest.raises(FeatureStoreError, match=r"format 2, which is newer.*Upgrade"):
+        with pytest.raises(FeatureStoreError, match=r"format 3, which is newer.*Upgrade"):
             use()

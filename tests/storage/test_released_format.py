@@ -1,4 +1,7 @@
-"""`format1` is a store that release 0.1.0 wrote, and whose audio is gone. It is never rewritten."""
+"""Stores of each format, whose audio is gone. They are never rewritten.
+
+Release 0.1.0 wrote `format1`. `format2` has a pack of each feature, and loose entries.
+"""
 
 import shutil
 from pathlib import Path
@@ -10,7 +13,7 @@ import xarray as xr
 
 from featurestore import FeatureStore
 from tests import reference
-from tests.lab import RATE, noise
+from tests.lab import CLIPS, RATE, noise
 
 SAMPLES = {name: noise(name, 0.1) for name in ("a.wav", "day8/b.wav")}
 
@@ -46,3 +49,25 @@ def test_its_entries_are_found_again_when_the_audio_is_restored(store):
         soundfile.write(path, samples, RATE)
     summary = store.build()
     assert (summary.computed, summary.cached) == (0, 6)
+
+
+def test_a_store_of_format_2_opens_whole(tmp_path):
+    lab = shutil.copytree(Path(__file__).with_name("format2"), tmp_path / "lab")
+    store, names = FeatureStore(lab / "data_catalog.yaml"), [*CLIPS, "later.wav"]
+    verdict = store.verify()
+    assert (verdict.checked, verdict.damaged) == (202, [])
+    assert (len(list(lab.glob("store/*/pack-*"))), store.build().computed) == (2, 0)
+    for feature, window in [("fine", 0.01), ("coarse", 0.025)]:
+        for number, name in enumerate(names):
+            samples = noise(name, 0.02 + number % 3 / 100) / 32768
+            array = store.read("pups", feature, name)
+            if len(samples) < window * RATE:
+                assert array.shape == (0, 8)
+                continue
+            times, ticks, values = reference.stft(samples, RATE, bins=8, window=window)
+            np.testing.assert_allclose(array, np.log10(1 + values), atol=1e-5)
+            np.testing.assert_allclose(array.time, times)
+            np.testing.assert_allclose(array.frequency, ticks)
+    for name in ("07.wav", "later.wav"):
+        plain = xr.open_zarr(store.path("pups", "fine", name)).stft
+        np.testing.assert_array_equal(plain, store.read("pups", "fine", name))
