@@ -137,6 +137,9 @@ class Executor(ABC):
         """The device that its workers may use."""
         return wanted
 
+    def prepare(self, module: str) -> None:  # noqa: B027
+        """Have any worker processes here start, and import a module, while this one works on."""
+
     @abstractmethod
     def _run(
         self, tasks: list[Task], done: Callable[[int, Any], object], apart: bool = False
@@ -174,6 +177,13 @@ class Local(Executor):
     def __init__(self, count: Callable[[], int], observe: Observer, closing: ExitStack) -> None:
         super().__init__(count, observe, closing)
         self._shared, self._starting = cache(lambda: self._pool(self.count)), threading.Lock()
+
+    def prepare(self, module: str) -> None:
+        from loky import BrokenProcessPool
+
+        with self._starting, suppress(BrokenProcessPool):
+            for _ in range(self.count):
+                self._shared().submit(_import, module)
 
     def _run(
         self, tasks: list[Task], done: Callable[[int, Any], object], apart: bool = False
@@ -351,6 +361,10 @@ def _in_this_release(work: Callable[[], Any]) -> Callable[[], tuple[str, Any]]:
         ), None
 
     return checked
+
+
+def _import(module: str) -> None:
+    import_module(module)
 
 
 def _settle(parent: int) -> None:

@@ -5,7 +5,7 @@ import platform
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -14,7 +14,8 @@ import soundfile
 
 import featurestore
 from featurestore.audio.file import AudioFile
-from featurestore.build.plan import Job
+from featurestore.axes import Axes
+from featurestore.build.plan import CLIP_SAMPLES, Job
 from featurestore.errors import AudioError, Fault, FeatureStoreError
 from featurestore.folders import Folder
 from featurestore.storage.form import CHUNK_BYTES, EntryForm
@@ -34,21 +35,19 @@ SOFTWARE = (
 )
 
 
+Layout = tuple[str, int]
+"""Entries may share a pack if they share this: their feature's key, and the number of its axes."""
+
+
 class _Product(NamedTuple):
     """One feature of audio at one rate."""
 
     settings: Feature
     form: EntryForm
     method: Facts
-
-
-class _Output(NamedTuple):
-    """One entry to compute."""
-
-    product: _Product
-    frames: int
-    pack: tuple[str, int] | None
-    """It may share a pack with those that have the same: its feature's key, and its axes."""
+    layout: Layout
+    longest: float
+    """The most samples that a clip may have, for this feature of it to be packed."""
 
 
 def compute_batch(
@@ -76,7 +75,7 @@ def compute_batch(
 
 
 class _Batch:
-    """A fault in one recording leaves the others alone, and one in a pack its other packs."""
+    """A fault costs only the recording, or the pack, in which it comes."""
 
     def __init__(
         self, store: Folder, device: str, threads: int, advance: Callable[[int], None]
@@ -84,131 +83,128 @@ class _Batch:
         self._store, self._device, self._threads, self._advance = store, device, threads, advance
         self.faults: dict[str, Fault] = {}
         """By audio key."""
-        self._products: dict[tuple[str, float], tuple[_Product, tuple[str, int]]] = {}
-        self._axes: dict[object, int] = {}
-        self._packs: dict[tuple[str, int], tuple[PackWriter, _Product, float]] = {}
+        self._products: dict[tuple[str, float], _Product] = {}
+        self._axes: dict[Axes, int] = {}
+        self._packs: dict[Layout, tuple[PackWriter, _Product, float]] = {}
 
     def run(self, jobs: list[Job], packed: bool) -> None:
-        planned = [[self._output(job, each, packed) for each in job.features] for job in jobs]
-        sharing = Counter(output.pack for outputs in planned for output in outputs)
-        for job, outputs in zip(jobs, planned, strict=True):
-            outputs = [
-                each if sharing[each.pack] >= FEWEST_PACKED else each._replace(pack=None)
-                for each in outputs
-            ]
-            with self._blaming([job.audio.key]):
-                self._compute(job, outputs)
-        for pack in list(self._packs):
-            self._publish(pack)
+        planned = [(job, self._products_of(job)) for job in jobs]
+        small = Counter(
+            each.layout
+            for job, products in (planned if packed else ())
+            for each in products
+            if job.audio.samples <= each.longest
+        )
+        packable = {layout for layout, count in small.items() if count >= FEWEST_PACKED}
+        for job, products in planned:
+            try:
+                self._compute(job, products, packable)
+            except Exception as error:
+                self._blame([job.audio.key], error)
+        for layout in list(self._packs):
+            self._publish(layout)
 
     def close(self) -> None:
         for writer, _, _ in self._packs.values():
             writer.close()
 
-    def _output(self, job: Job, feature: StoredFeature, packed: bool) -> _Output:
-        rate = job.audio.sample_rate
-        if (feature.key, rate) not in self._products:
-            product = _product(feature, rate, self._device)
-            axes = self._axes.setdefault(product.form.axes, len(self._axes))
-            self._products[feature.key, rate] = product, (feature.key, axes)
-        product, pack = self._products[feature.key, rate]
-        frames = product.settings.frames(job.audio.samples, rate)
-        # A clip is checked whole at each read, as the one chunk of a loose entry would be.
-        small = packed and job.is_clip and 4 * frames * product.form.width <= CHUNK_BYTES
-        return _Output(product, frames, pack if small else None)
+    def _products_of(self, job: Job) -> list[_Product]:
+        rate, known = job.audio.sample_rate, self._products
+        return [known.get((each.key, rate)) or self._product(each, rate) for each in job.features]
 
-    def _compute(self, job: Job, outputs: list[_Output]) -> None:
+    def _product(self, feature: StoredFeature, rate: float) -> _Product:
+        settings, version, key = feature
+        if version != settings.version:
+            raise FeatureStoreError(
+                "a worker has another version of a transform. Install the same featurestore"
+                " everywhere, and restart the workers."
+            )
+        if settings.pretrained and not feature.is_current:
+            raise FeatureStoreError(
+                "a worker has other weights for a model. Give every machine the same ones, or set"
+                " revision."
+            )
+        method = {
+            "feature_key": key,
+            "settings": json.dumps(settings.identity()),
+            "transform_version": version,
+            "device_option": self._device,
+            "software": SOFTWARE,
+        }
+        form = EntryForm.of(settings, rate)
+        layout = key, self._axes.setdefault(form.axes, len(self._axes))
+        # Each read checks a whole clip, which is to cost no more than a loose entry's chunk.
+        longest = min(CHUNK_BYTES // (4 * form.width) * form.axes.step * rate, CLIP_SAMPLES)
+        self._products[key, rate] = _Product(settings, form, method, layout, longest)
+        return self._products[key, rate]
+
+    def _compute(self, job: Job, products: list[_Product], packable: set[Layout]) -> None:
         audio = job.audio
+        samples, rate = audio.samples, audio.sample_rate
         origin = {
             "audio_key": audio.key,
             "source": job.recording,
             "source_encoding": audio.encoding,
-            "sample_rate": audio.sample_rate,
-            "samples": audio.samples,
+            "sample_rate": rate,
+            "samples": samples,
         }
-        with ExitStack() as cleanup:
-            # Nothing joins a pack until the whole clip has been read and found sound.
-            sinks: list[list[np.ndarray] | EntryWriter] = [
-                []
-                if pack
-                else cleanup.enter_context(closing(EntryWriter(self._store, product.form, frames)))
-                for product, frames, pack in outputs
-            ]
+        # Nothing joins a pack until the whole clip has been read and found sound.
+        sinks: list[list[np.ndarray] | EntryWriter] = [
+            []
+            if samples <= each.longest and each.layout in packable
+            else EntryWriter(self._store, each.form, each.settings.frames(samples, rate))
+            for each in products
+        ]
+        try:
+            blocks = self._followed(AudioFile(job.location).blocks(audio))
+            features = [each.settings for each in products]
             for index, values in stream(
-                [output.product.settings for output in outputs],
-                self._followed(AudioFile(job.location).blocks(audio)),
-                audio.sample_rate,
-                device=self._device,
-                threads=self._threads,
+                features, blocks, rate, device=self._device, threads=self._threads
             ):
                 sinks[index].append(values)
-            for (product, _, pack), sink in zip(outputs, sinks, strict=True):
+            for product, sink in zip(products, sinks, strict=True):
                 if isinstance(sink, EntryWriter):
                     sink.publish(_stamped(product.method | origin))
-                elif pack:
-                    self._add(pack, product, sink, origin)
+                else:
+                    self._add(product, sink, origin)
+        finally:
+            for sink in sinks:
+                if isinstance(sink, EntryWriter):
+                    sink.close()
 
-    def _add(
-        self, pack: tuple[str, int], product: _Product, pieces: list[np.ndarray], origin: Facts
-    ) -> None:
-        if pack not in self._packs:
-            self._packs[pack] = PackWriter(self._store, product.form), product, time.monotonic()
-        writer, _, began = self._packs[pack]
+    def _add(self, product: _Product, pieces: list[np.ndarray], origin: Facts) -> None:
+        if (layout := product.layout) not in self._packs:
+            self._packs[layout] = PackWriter(self._store, product.form), product, time.monotonic()
+        writer, _, began = self._packs[layout]
         try:
             writer.add(pieces, origin)
-        except Exception:
+        except Exception as error:
             # Its file now ends part of the way through a clip.
-            del self._packs[pack]
-            with closing(writer), self._blaming([*writer.keys, origin["audio_key"]]):
-                raise
-        else:
-            due = writer.size >= PACK_BYTES or time.monotonic() - began > PACK_SECONDS
-            if due and len(writer.keys) >= FEWEST_PACKED:
-                self._publish(pack)
+            self._packs.pop(layout)[0].close()
+            return self._blame([*writer.keys, origin["audio_key"]], error)
+        due = writer.size >= PACK_BYTES or time.monotonic() - began > PACK_SECONDS
+        if due and len(writer.keys) >= FEWEST_PACKED:
+            self._publish(layout)
 
-    def _publish(self, pack: tuple[str, int]) -> None:
-        writer, product, _ = self._packs.pop(pack)
-        with closing(writer), self._blaming(writer.keys):
-            writer.publish(_stamped(product.method))
+    def _publish(self, layout: Layout) -> None:
+        writer, product, _ = self._packs.pop(layout)
+        with closing(writer):
+            try:
+                writer.publish(_stamped(product.method))
+            except Exception as error:
+                self._blame(writer.keys, error)
 
     def _followed(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         for block in blocks:
             yield block
             self._advance(len(block))
 
-    @contextmanager
-    def _blaming(self, keys: list[str]) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            self.faults |= dict.fromkeys(keys, Fault(self._store.write_fault(error)))
-        except Exception as error:
-            # Any other fault of the user's, such as a missing extra, is the same for them all.
-            if isinstance(error, FeatureStoreError) and not isinstance(error, AudioError):
-                raise
-            self.faults |= dict.fromkeys(keys, Fault.of(error))
-
-
-def _product(feature: StoredFeature, rate: float, device: str) -> _Product:
-    settings, version, key = feature
-    if version != settings.version:
-        raise FeatureStoreError(
-            "a worker has another version of a transform. Install the same featurestore"
-            " everywhere, and restart the workers."
-        )
-    if settings.pretrained and not feature.is_current:
-        raise FeatureStoreError(
-            "a worker has other weights for a model. Give every machine the same ones, or set"
-            " revision."
-        )
-    method = {
-        "feature_key": key,
-        "settings": json.dumps(settings.identity()),
-        "transform_version": version,
-        "device_option": device,
-        "software": SOFTWARE,
-    }
-    return _Product(settings, EntryForm.of(settings, rate), method)
+    def _blame(self, keys: list[str], error: Exception) -> None:
+        # Any other fault of the user's, such as a missing extra, is the same for every recording.
+        if isinstance(error, FeatureStoreError) and not isinstance(error, AudioError):
+            raise error
+        written = isinstance(error, OSError) and Fault(self._store.write_fault(error))
+        self.faults |= dict.fromkeys(keys, written or Fault.of(error))
 
 
 def _stamped(provenance: Facts) -> Facts:

@@ -113,6 +113,8 @@ def scan(
     elsewhere = _recordings(history.other_folders, dataset)
     if not (files.present or files.absent(files.known)):
         raise files.none_found()
+    if _worth_processes(len(files.present) - len(files.known), pool):
+        pool.prepare(__name__)
     # A fault in the sheet shows before hours of audio are hashed. A missing file's row must wait
     # for the hashes, which tell a renamed file from a lost one.
     absent = files.absent([*files.known, *elsewhere])
@@ -239,9 +241,15 @@ def _probe_changed(
 
     if changed := [each for each in present if each not in recordings]:
         batches = batched(changed, lambda each: present[each].size // 20, pool.count)
-        processes = len(changed) >= PROCESS_FILES and pool.count > 1
+        processes = _worth_processes(len(changed), pool)
         pool.map("scan", partial(_probe, files.dataset), batches, finished, processes=processes)
+        if processes:
+            pool.prepare("featurestore.kernels.compiled")
     return recordings, faults
+
+
+def _worth_processes(files: int, pool: Executor) -> bool:
+    return files >= PROCESS_FILES and pool.count > 1
 
 
 def _probe(dataset: Dataset, batch: list[str]) -> list[AudioInfo | Fault]:

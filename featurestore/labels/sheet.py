@@ -115,10 +115,12 @@ def grids(path: Path, worksheet: str | None) -> Iterable[tuple[str, Grid]]:
 
 
 def read_text(path: Path) -> str:
+    if (content := path.read_bytes()).isascii():
+        return content.decode()
     from ftfy import guess_bytes
 
     try:
-        return str(guess_bytes(path.read_bytes())[0]).removeprefix("\ufeff")
+        return str(guess_bytes(content)[0]).removeprefix("\ufeff")
     except UnicodeError:
         raise FeatureStoreError(
             f"{path.name} is not readable text. Save it as CSV UTF-8."

@@ -1,5 +1,6 @@
 """What the store holds of each dataset's features, and how large it is."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -47,7 +48,8 @@ def statuses(refs: Refs, dataset: str) -> Iterator[FeatureStatus]:
             continue
         first = Entry(refs.store, f"{stored}/{cached[0].key}", name)
         axes = first.axes if feature.pretrained else feature.axes(cached[0].sample_rate)
-        size = sum(entry_bytes(feature.frames_in(i.duration, i.sample_rate), axes) for i in cached)
-        seconds = sum(info.duration for info in cached)
+        lengths = Counter((info.samples, info.sample_rate) for info in cached).items()
+        size = sum(n * entry_bytes(feature.frames(*length), axes) for length, n in lengths)
+        seconds = sum(n * samples / rate for (samples, rate), n in lengths)
         shape = 1 / axes.step, len(axes.ticks)
         yield FeatureStatus(dataset, name, len(cached), len(infos), seconds, *shape, size)
