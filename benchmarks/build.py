@@ -7,11 +7,14 @@ from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import yaml
+
 from benchmarks.commands import (
     FIVE,
     SHIPPED,
     THREE,
     featurestore,
+    inodes,
     measured,
     write_catalog,
     write_clips,
@@ -34,7 +37,7 @@ def long_rows() -> Iterator[Row]:
         write_cohort(long, subjects=8, seconds=300)
         two, one = (min(_first(long, FIVE, workers) for _ in range(3)) for workers in (2, 1))
         work = "`featurestore build`: eight 5-minute recordings, five settings"
-        yield Row(work, "the published SciPy recipe", two, _peer(long, "published", FIVE), 4, 8)
+        yield Row(work, "the published SciPy recipe", two, _peer(long, "published", FIVE), 9, 13)
         yield Row("The same build, two workers", "one worker", two, one, 1.7, 1.9)
 
         two, one = (_first(long, FIVE | {"scalogram": SHIPPED["scalogram"]}, n) for n in (2, 1))
@@ -49,7 +52,9 @@ def clip_rows() -> Iterator[Row]:
         turns = [(_first(short, THREE, 2), _peer(short, "lhotse", THREE)) for _ in range(3)]
         first, peer = map(min, zip(*turns, strict=True))
         work = "`featurestore build`: 7,000 clips of about 1 s, three settings"
-        yield Row(work, "lhotse, a pass for each setting", first, peer, 2, 5)
+        yield Row(work, "lhotse, a pass for each setting", first, peer, 5, 7)
+        store = short / yaml.safe_load((short / "data_catalog.yaml").read_text())["store"]
+        print(f"Their store takes {inodes(store):,} inodes: must 5,000, goal 1,000", flush=True)
         again = min(featurestore(short, "build", "--workers", 2).seconds for _ in range(5))
         yield Row("A repeat build of those clips", "the first build", again, first, 8, 20)
 

@@ -84,3 +84,8 @@ def write_clips(folder: Path, count: int, rate: int = 16_000) -> None:
 
 def disk_use(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def inodes(folder: Path) -> int:
+    """Files and folders, itself included. On S3, only the files count."""
+    return 1 + sum(1 for _ in folder.rglob("*"))

@@ -83,7 +83,9 @@ def growth(scratch: Path) -> Iterator[Line]:
         folder = scratch / f"clips{count}"
         write_clips(folder, count)
         write_catalog(folder, THREE)
-        yield f"`build`: {count:,} clips of 1 s, 3 features", run(folder, "build")
+        cost = run(folder, "build")
+        taken = f"{commands.inodes(folder / 'store'):,} inodes"
+        yield f"`build`: {count:,} clips of 1 s, 3 features", cost, taken
         yield "`build` again", run(folder, "build")
         yield "`ls`", run(folder, "ls")
         yield "Python: import, `open`, read one", python(folder, OPEN.format("stft_0.03"))

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import zarr
 
+from benchmarks.commands import THREE, write_catalog, write_clips
 from benchmarks.harness import Row, fastest
 from featurestore import FeatureStore
 from featurestore.axes import FREQUENCY
@@ -38,11 +39,18 @@ def rows() -> Iterator[Row]:
         store.build(workers=1, device="cpu")
         for feature, length in LENGTHS.items():
             yield _compared(store, feature, length)
+    with TemporaryDirectory() as folder:
+        write_clips(Path(folder), 200)
+        write_catalog(Path(folder), THREE)
+        store = FeatureStore(Path(folder) / "data_catalog.yaml")
+        store.build(workers=1, device="cpu")
+        yield _compared(store, "stft_0.03", 0.5, " from packed clips")
 
 
-def _compared(store: FeatureStore, feature: str, length: float) -> Row:
+def _compared(store: FeatureStore, feature: str, length: float, source: str = "") -> Row:
     segments = store.segments("pups", [feature], length=length, hop=length / 10)
     (frames, width), axes = segments.shapes[feature], segments.axes[feature]
+    # These segments keep to the packs, although `path` goes on to unpack each clip for the peer.
     arrays = [
         array
         for recording in segments.recordings["recording"]
@@ -64,5 +72,5 @@ def _compared(store: FeatureStore, feature: str, length: float) -> Row:
         lambda: [segments[index]["label"] for index in picks],
         lambda: [through_zarr(index).shape for index in picks],
     )
-    work = f"A random segment of {frames:,} by {width}, checksums on"
+    work = f"A random segment of {frames:,} by {width}{source}, checksums on"
     return Row(work, "zarr-python", ours / READS, theirs / READS, must=2)

@@ -161,7 +161,9 @@ class _Batch:
             for index, values in stream(
                 features, blocks, rate, device=self._device, threads=self._threads
             ):
-                sinks[index].append(values)
+                # A transform may use its memory again.
+                sink = sinks[index]
+                sink.append(values.copy() if isinstance(sink, list) else values)
             for product, sink in zip(products, sinks, strict=True):
                 if isinstance(sink, EntryWriter):
                     sink.publish(_stamped(product.method | origin))

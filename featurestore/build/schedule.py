@@ -19,6 +19,8 @@ from featurestore.transforms.device import WORTH_A_GPU, resolve_device
 PROCESS_SAMPLES, MOST_THREADS = 3_000_000_000, 4
 """Long recordings leave the interpreter free, unless more threads than this queue for it."""
 FEWEST_BATCHES = 8
+MOST_SHARES = 128
+"""Clips are not cut into smaller batches for more workers than this, or packs would be tiny."""
 CLIP_COST = 50_000
 """Opening a clip and packing it takes about as long as this many samples do."""
 
@@ -77,7 +79,8 @@ def _batches(jobs: list[Job], packed: bool, workers: int) -> list[list[Job]]:
     ends = list(accumulate(job.audio.samples + CLIP_COST for job in clips))
     # Processes report their progress only between batches.
     least = max(ends[-1] / BATCH_COST, FEWEST_BATCHES if len(clips) >= PROCESS_FILES else 1)
-    count, cuts = math.ceil(least / workers) * workers, [0]
+    shares = min(workers, MOST_SHARES)
+    count, cuts = math.ceil(least / shares) * shares, [0]
     for number in range(1, count):
         cut = max(bisect(ends, ends[-1] * number // count), cuts[-1] + FEWEST_PACKED)
         cuts += [cut] if cut + FEWEST_PACKED <= len(clips) else []

@@ -212,7 +212,8 @@ class PackWriter:
         """A clip's frames, in pieces. `facts` has its audio key, and any earlier checksum."""
         frames = checksum = 0
         for piece in pieces:
-            content = np.ascontiguousarray(piece, "<f4").reshape(-1).view(np.uint8)
+            flat = np.ascontiguousarray(piece, "<f4").reshape(len(piece) * self.form.width)
+            content = flat.view(np.uint8)
             checksum = google_crc32c.extend(checksum, content)
             self._checksum = google_crc32c.extend(self._checksum, content)
             frames, self.size = frames + len(piece), self.size + len(content)
