@@ -15,18 +15,16 @@ import soundfile
 import featurestore
 from featurestore.audio.file import AudioFile
 from featurestore.axes import Axes
-from featurestore.build.plan import CLIP_SAMPLES, Job
+from featurestore.build.plan import FEWEST_PACKED, Job, longest_packed
 from featurestore.errors import AudioError, Fault, FeatureStoreError
 from featurestore.folders import Folder
-from featurestore.storage.form import CHUNK_BYTES, EntryForm
+from featurestore.storage.form import EntryForm
 from featurestore.storage.keys import StoredFeature
 from featurestore.storage.pack import Facts, PackWriter
 from featurestore.storage.writer import EntryWriter
 from featurestore.transforms import Feature
 from featurestore.transforms.pipeline import stream
 
-FEWEST_PACKED = 16
-"""Opening a feature reads every pack's list, so this bounds what that costs for each clip."""
 PACK_BYTES, PACK_SECONDS = 32 << 20, 15
 """A pack is published at either, which bounds what a repair copies and what a kill loses."""
 SOFTWARE = (
@@ -133,8 +131,7 @@ class _Batch:
         }
         form = EntryForm.of(settings, rate)
         layout = key, self._axes.setdefault(form.axes, len(self._axes))
-        # Each read checks a whole clip, which is to cost no more than a loose entry's chunk.
-        longest = min(CHUNK_BYTES // (4 * form.width) * form.axes.step * rate, CLIP_SAMPLES)
+        longest = longest_packed(form.axes, rate)
         self._products[key, rate] = _Product(settings, form, method, layout, longest)
         return self._products[key, rate]
 

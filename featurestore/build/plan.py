@@ -9,6 +9,7 @@ from featurestore.axes import Axes, shared_axes
 from featurestore.build.scan import Scan
 from featurestore.errors import Fault, FeatureStoreError, listing
 from featurestore.folders import Folder
+from featurestore.storage.form import CHUNK_BYTES
 from featurestore.storage.index import built_keys
 from featurestore.storage.keys import StoredFeature
 from featurestore.storage.manifest import Manifest
@@ -16,6 +17,13 @@ from featurestore.transforms import Feature
 
 CLIP_SAMPLES = 1 << 20
 """About a minute at 16 kHz. A longer recording takes more time to compute than to file."""
+FEWEST_PACKED = 16
+"""Opening a feature reads every pack's list, so this bounds what that costs for each clip."""
+
+
+def longest_packed(axes: Axes, rate: float) -> float:
+    """In samples. A read checks a whole clip, which is to cost no more than a loose chunk does."""
+    return min(CHUNK_BYTES // (4 * len(axes.ticks)) * axes.step * rate, CLIP_SAMPLES)
 
 
 class Job(NamedTuple):

@@ -38,13 +38,13 @@ def build(
     root.check_format(refs.store)
     chosen = None if features is None else refs.catalog.expanded(features)
     plans = [_plan(refs, name, chosen, pool, progress) for name in datasets]
+    packed = sum(len(plan.found.recordings) for plan in plans) >= MANY_RECORDINGS
     with ExitStack() as claimed:
         if not dry_run and (jobs := _jobs(refs, plans)):
             from featurestore.build.schedule import schedule
 
             root.create(refs.store)
             claim = claimed.enter_context(refs.claimed(_claims(plans)))
-            packed = sum(len(plan.found.recordings) for plan in plans) >= MANY_RECORDINGS
             faults = schedule(refs.store, claim, jobs, packed, pool, device, progress)
             for plan in plans if faults else ():
                 plan.reject(refs.store, faults)
@@ -53,7 +53,7 @@ def build(
     summary = Summary(dry_run=dry_run)
     for plan in plans:
         plan.found.refuse_losses()
-        report(plan, summary)
+        report(plan, summary, packed)
     summary.seconds = time.perf_counter() - began
     return summary
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate, pairwise
 
-from featurestore.build.compute import FEWEST_PACKED, compute_batch
-from featurestore.build.plan import Job
+from featurestore.build.compute import compute_batch
+from featurestore.build.plan import FEWEST_PACKED, Job
 from featurestore.build.scan import PROCESS_FILES
 from featurestore.errors import Fault
 from featurestore.folders import Folder

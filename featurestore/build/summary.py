@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from featurestore.build.plan import DatasetPlan
+from featurestore.build.plan import FEWEST_PACKED, DatasetPlan, longest_packed
 from featurestore.errors import FeatureStoreError, listing
 from featurestore.storage.form import entry_bytes
 from featurestore.text import byte_size, counted
@@ -90,13 +90,14 @@ class Summary:
         return f"{verb} {arrays}{size}{took}; {self.cached:,} already cached{failed}."
 
 
-def report(plan: DatasetPlan, summary: Summary) -> None:
+def report(plan: DatasetPlan, summary: Summary, packed: bool) -> None:
     found, notes = plan.found, list(plan.found.notes)
     failed = {each: fault.reason for each, fault in found.failed.items()}
     needed, unreachable = set(found.unsettled), found.unreachable
     for name, feature in plan.features.items():
         cached = found.recordings.keys() - set(feature.missing)
         tally, empty = Tally(plan.name, name, cached=len(cached)), []
+        enough = packed and len(feature.missing) >= FEWEST_PACKED
         for each in feature.missing:
             if each in unreachable:
                 needed.add(each)
@@ -106,9 +107,11 @@ def report(plan: DatasetPlan, summary: Summary) -> None:
                 )
             elif each not in found.failed and feature.axes:
                 audio = found.recordings[each]
-                frames = feature.stored.settings.frames(audio.samples, audio.sample_rate)
+                samples, rate = audio.samples, audio.sample_rate
+                frames = feature.stored.settings.frames(samples, rate)
+                small = enough and samples <= longest_packed(feature.axes, rate)
                 tally.computed += 1
-                tally.size += entry_bytes(frames, feature.axes)
+                tally.size += entry_bytes(frames, feature.axes, small)
                 empty += [] if frames else [each]
         if empty:
             notes.append(

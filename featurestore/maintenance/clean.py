@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import cache
-from itertools import groupby
 from typing import NamedTuple
 
 from featurestore.audio.file import AudioFile
@@ -78,10 +77,19 @@ def remove(refs: Refs, agreed: Collection[Unused]) -> list[Unused]:
     """Remove those of `agreed` that are as they were, since the user may have taken a while."""
     removed = []
     state, used = None, set[str]()
-    items = list(filter(set(agreed).__contains__, find_unused(refs, True)))
-    items.sort(key=lambda item: (item.section == "refs", item.pack))
-    for place, (_, together) in enumerate(groupby(items, lambda item: item.pack or item.name)):
-        first, *others = together
+    groups: dict[str, list[Unused]] = defaultdict(list)
+    for item in filter(set(agreed).__contains__, find_unused(refs, True)):
+        groups[item.pack or item.name].append(item)
+    packs = {
+        item.pack: Pack.opened(refs.store, item.pack) for item, *_ in groups.values() if item.pack
+    }
+
+    def turn(items: list[Unused]) -> tuple[bool, bool]:
+        """Keeping part of a pack takes room, which a full disk has only after the rest."""
+        pack = packs.get(items[0].pack)
+        return items[0].section == "refs", pack is not None and len(items) < len(pack.keys)
+
+    for place, (first, *others) in enumerate(sorted(groups.values(), key=turn)):
         # A build may also start while this runs.
         if (first.pack or place % 20 == 0) and (now := refs.store.walk("refs")) != state:
             state, used = now, _references(refs)[0]
@@ -89,7 +97,7 @@ def remove(refs: Refs, agreed: Collection[Unused]) -> list[Unused]:
         if not going:
             continue
         if first.pack:
-            if not (pack := Pack.opened(refs.store, first.pack)):
+            if not (pack := packs[first.pack]):
                 continue
             pack.rewrite({item.name.partition("/")[2] for item in going}, cleaned=True)
         elif FEATURE_KEY.fullmatch(first.section):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from featurestore.storage.entry import Entry
 from featurestore.storage.form import entry_bytes
-from featurestore.storage.index import built_keys
+from featurestore.storage.index import FeatureIndex
 from featurestore.storage.manifest import read_as
 from featurestore.storage.refs import Refs
 from featurestore.text import byte_size
@@ -40,16 +40,21 @@ def statuses(refs: Refs, dataset: str) -> Iterator[FeatureStatus]:
     others = [name for name in manifest.features if name in refs.catalog.features]
     for name in dict.fromkeys([*settings.features, *others]):
         feature = refs.catalog.feature(name)
-        stored = manifest.stored(feature).key
-        built = built_keys(refs.store, stored) if infos else set()
-        cached = [info for key, info in infos if key in built]
+        index = FeatureIndex(refs.store, manifest.stored(feature).key)
+        held = index.listed() if infos else index.last
+        built = held.keys()
+        cached = [(key, info) for key, info in infos if key in built]
         if not cached:
             yield FeatureStatus(dataset, name, recordings=len(infos))
             continue
-        first = Entry(refs.store, f"{stored}/{cached[0].key}", name)
-        axes = first.axes if feature.pretrained else feature.axes(cached[0].sample_rate)
-        lengths = Counter((info.samples, info.sample_rate) for info in cached).items()
-        size = sum(n * entry_bytes(feature.frames(*length), axes) for length, n in lengths)
-        seconds = sum(n * samples / rate for (samples, rate), n in lengths)
+        key, info = cached[0]
+        first = Entry(refs.store, f"{index.feature_key}/{key}", name, index)
+        axes = first.axes if feature.pretrained else feature.axes(info.sample_rate)
+        alike = Counter((i.samples, i.sample_rate, k not in held.loose) for k, i in cached).items()
+        size = sum(
+            count * entry_bytes(feature.frames(samples, rate), axes, packed)
+            for (samples, rate, packed), count in alike
+        )
+        seconds = sum(count * samples / rate for (samples, rate, _), count in alike)
         shape = 1 / axes.step, len(axes.ticks)
         yield FeatureStatus(dataset, name, len(cached), len(infos), seconds, *shape, size)

@@ -26,9 +26,11 @@ def _packs_times(axes: Axes) -> bool:
     return len(axes.ticks) == 1
 
 
-def entry_bytes(frames: int, axes: Axes) -> int:
+def entry_bytes(frames: int, axes: Axes, packed: bool = False) -> int:
     """About how much an entry takes."""
     width = len(axes.ticks)
+    if packed:
+        return 4 * frames * width + 250
     return frames * (4 * width + (1 if _packs_times(axes) else 8)) + 8 * width + 3500
 
 

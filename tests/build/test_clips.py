@@ -38,6 +38,13 @@ def test_clips_take_a_few_files_and_one_more_computes_one(clips):
     clips.assert_right([*CLIPS, "new.wav"])
 
 
+def test_the_size_that_is_foretold_and_listed_is_that_of_the_packs(clips):
+    clips.features["spec"]["bins"] = 80
+    foretold, (listed,) = clips.build(dry_run=True).size, clips.built().contents()
+    taken = sum(map(len, snapshot(clips.packs()[0].parent).values()))
+    assert foretold == listed.size == pytest.approx(taken, rel=0.05)
+
+
 def test_packed_clips_read_as_loose_ones_do_in_every_way(clips, monkeypatch):
     clips.features |= {
         "wave": {"kind": "waveform"},
@@ -49,7 +56,7 @@ def test_packed_clips_read_as_loose_ones_do_in_every_way(clips, monkeypatch):
     monkeypatch.setattr(run, "MANY_RECORDINGS", 101)
     clips.extra["store"] = "loose"
     loose = clips.built()
-    assert packed.contents() == loose.contents()
+    assert [own[:-1] for own in packed.contents()] == [own[:-1] for own in loose.contents()]
     for name in clips.features:
         xr.testing.assert_identical(*(store.open("pups", name).load() for store in (packed, loose)))
     ours, theirs = (

@@ -180,4 +180,4 @@ def test_two_builds_at_once_both_succeed(clips, slow):
     assert [build.wait(120) for build in builds] == [0, 0]
     assert clips.packs()
     assert clips.loose()
-    assert assert_sound_then_finished(clips, [*slow, *CLIPS]) == 224
+    assert assert_sound_then_finished(clips, {*slow, *CLIPS}) == 220

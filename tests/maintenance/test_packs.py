@@ -1,8 +1,11 @@
 """`verify` and `clean` treat each clip of a pack as they would an entry of its own."""
 
+import errno
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -176,6 +179,19 @@ def test_clean_spares_the_clips_that_a_build_takes_up_while_it_asks(clips, unwan
     assert clips.counts() == (0, 96, 0)
     assert len(remove(clips.store().refs, unwanted)) == 4
     clips.assert_right(CLIPS[4:])
+
+
+def test_on_a_full_disk_clean_removes_what_it_can_and_loses_nothing(clips, unwanted, monkeypatch):
+    clips.features["wave"] = {"kind": "waveform"}
+    clips.build(workers=1)
+    del clips.features["wave"]
+    clips.build()
+    age(clips.folder / "store")
+    monkeypatch.setattr(os, "fsync", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
+    with pytest.raises(OSError, match="No space left"):
+        remove(clips.store().refs, find_unused(clips.store().refs))
+    assert (len(clips.packs()), held(clips)) == (1, 100)
+    assert not list((clips.folder / "store/staging").iterdir())
 
 
 def test_a_clean_that_is_stopped_before_it_deletes_loses_nothing(clips, unwanted, monkeypatch):
