@@ -1,21 +1,22 @@
 """The lengths at which an FFT is quick, and padding to a length."""
 
+from functools import lru_cache
 from math import ceil
 
 import numpy as np
 
-RADICES = (4, 6, 2, 3, 5, 7, 11)
+RADICES = (4, 6, 8, 2, 3, 5, 7, 11)
 """In the order of the passes. Even ones go first, so that strides spread over the cache's sets."""
 
 
-def radices(size: int) -> list[int] | None:
-    """The passes of an FFT of this length, or None if it has a large prime factor."""
-    passes = []
-    for radix in RADICES:
-        while size % radix == 0:
-            passes.append(radix)
-            size //= radix
-    return passes if size == 1 else None
+@lru_cache(maxsize=4096)
+def radices(size: int) -> tuple[int, ...] | None:
+    """The fewest passes of an FFT of this length, or None if it has a large prime factor."""
+    if size == 1:
+        return ()
+    rests = {radix: radices(size // radix) for radix in RADICES if size % radix == 0}
+    ways = [(radix, *rest) for radix, rest in rests.items() if rest is not None]
+    return min(ways, key=lambda way: (len(way), sum(way)), default=None)
 
 
 def quick_size(least: float, odd_parts: tuple[int, ...] = (1, 3, 5, 9, 15, 27)) -> int:

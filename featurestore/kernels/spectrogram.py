@@ -44,7 +44,7 @@ class Spectrogram:
         self._plan = plan_real_fft(fft)._replace(averaged=len(taper) if detrend else 0)
         gain = FULL_SCALE / np.sqrt(rate * (taper**2).sum())
         self._taper = padded(taper * gain, fft)
-        self._window = padded(self._taper.astype(np.float32), fft + LANES)
+        self._window = self._taper.astype(np.float32)
         bands, weights = [], list[float]()
         for given, power in sets:
             if given.ndim == 1:
@@ -55,13 +55,13 @@ class Spectrogram:
                 bands.append((first, last + 1, power, len(weights)))
                 weights += (row[first : last + 1] / gain**power).tolist()
         self._bands, self._weights = np.array(bands, np.int64), np.array(weights, np.float32)
-        self.span, self.job = fft + LANES, LANES * max(1, JOB_SAMPLES // LANES // fft)
+        self.span, self.job = fft, LANES * max(1, JOB_SAMPLES // LANES // fft)
 
     def levels(self, samples: np.ndarray, frames: int) -> Iterator[np.ndarray]:
         """For each set, linear float32[frame, band]."""
         size, hop, plan = self._size, self._hop, self._plan
         rest = np.empty((frames, len(self._bands)), np.float32)
-        samples = readable(samples, (max(frames, LANES) - 1) * hop + size)
+        samples = readable(samples, frames, hop, size)
         _levels(samples, hop, self._window, plan, *plan.memory(), self._bands, self._weights, rest)
         for starts, power in self._sets:
             bins = len(starts) - (starts.ndim == 1)
@@ -97,7 +97,7 @@ def _levels(
     levels: np.ndarray,
 ) -> None:
     for next_frame in range(0, len(levels), LANES):
-        # The last eight frames overlap those before, so that the samples need no padding.
+        # The last frames overlap those before, so that the samples need no padding.
         frame = max(min(next_frame, len(levels) - LANES), 0)
         spectra(samples[frame * hop :], hop, window, plan, work, magnitudes)
         for band in range(len(bands)):

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import ClassVar, Literal, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from featurestore.axes import FREQUENCY, Axes
 from featurestore.errors import FeatureStoreError
-from featurestore.transforms.sliding import Transform, Workers
+from featurestore.transforms.sliding import Batch, Transform, Workers
 from featurestore.transforms.spectral import Spectral
+
+if TYPE_CHECKING:
+    from featurestore.transforms.scalogram import Rows
 
 LONGEST_FRAME = 2**19
 LONGEST_SMOOTHING = 200
@@ -78,12 +81,22 @@ class Cwt(Spectral):
 
     @classmethod
     def transform(cls, features: Sequence[Self], rate: float, workers: Workers) -> Transform:
-        from featurestore.kernels.scalogram.wavelet import Wavelet
-        from featurestore.transforms.scalogram import Rows, Scalogram
+        from featurestore.transforms.scalogram import Scalogram
 
         (own,) = features
-        wavelet = Wavelet(own.sigma, own.hop(rate), own.smooth, own.power)
-        return Scalogram(Rows(own, rate, wavelet), workers)
+        return Scalogram(_rows(own, rate), workers)
+
+    def at_once(self, signals: Sequence[np.ndarray], rate: float) -> dict[int, Batch]:
+        return _rows(self, rate).of_clips(signals)
+
+
+@lru_cache(maxsize=32)
+def _rows(feature: Cwt, rate: float) -> "Rows":
+    from featurestore.kernels.scalogram.wavelet import Wavelet
+    from featurestore.transforms.scalogram import Rows
+
+    wavelet = Wavelet(feature.sigma, feature.hop(rate), feature.smooth, feature.power)
+    return Rows(feature, rate, wavelet)
 
 
 @lru_cache(maxsize=256)

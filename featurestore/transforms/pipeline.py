@@ -12,10 +12,12 @@ import numpy as np
 
 from featurestore.transforms.device import resolve_device
 from featurestore.transforms.feature import Feature
-from featurestore.transforms.resampling import Resampler
+from featurestore.transforms.resampling import Resampler, resampled
 from featurestore.transforms.sliding import Batch, Workers
+from featurestore.transforms.spectral import Spectral
 
 Frames = Iterator[tuple[int, np.ndarray]]
+Pieces = list[tuple[int, np.ndarray]]
 Group = tuple[tuple[Feature, ...], list[list[int]]]
 """Features that share a transform, and the places where each was asked for."""
 
@@ -45,6 +47,28 @@ def stream(
                 yield from branch.push(samples)
         for branch in branches:
             yield from branch.finish()
+
+
+def stream_clips(
+    features: Sequence[Spectral], clips: Sequence[np.ndarray], audio_rate: float
+) -> list[Pieces]:
+    """For each whole clip, what `stream` yields on the processor, with less work for each."""
+    results: list[Pieces] = [[] for _ in clips]
+    workers = Workers()
+    for rate, groups in _routes(tuple(features), audio_rate).items():
+        signals = [resampled(clip, audio_rate, rate) for clip in clips]
+        for alike, places in groups:
+            first = features[places[0][0]]
+            ready = first.at_once(signals, rate)
+            for index, signal in enumerate(signals):
+                if index in ready:
+                    batches: Iterable[Batch] = [ready[index]]
+                else:
+                    transform = alike[0].transform(alike, rate, workers)
+                    frames = first.frames_at(len(signal), rate)
+                    batches = [*transform.push(signal), *transform.finish(frames)]
+                results[index] += _placed(batches, places)
+    return results
 
 
 def collected(
@@ -104,7 +128,7 @@ class _Branch:
             yield from _placed(transform.push(samples), places)
 
 
-def _placed(batches: Iterator[Batch], places: list[list[int]]) -> Frames:
+def _placed(batches: Iterable[Batch], places: list[list[int]]) -> Frames:
     for batch in batches:
         for values, indices in zip(batch, places, strict=True):
             for index in indices:

@@ -36,3 +36,11 @@ class Resampler:
         owed = resampled_length(self._taken, *self._rates) - self._given
         tail = self._stream.resample_chunk(np.zeros(0, np.float32), last=True)[:owed]
         return np.pad(tail, (0, owed - len(tail)))
+
+
+def resampled(samples: np.ndarray, rate: float, target: float) -> np.ndarray:
+    """A whole recording at the target rate."""
+    if rate == target:
+        return samples
+    resampler = Resampler(rate, target)
+    return np.concatenate([resampler.push(samples), resampler.finish()])

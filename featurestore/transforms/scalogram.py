@@ -1,16 +1,16 @@
 """Runs a recording down the tiers, and joins their rows into frames."""
 
 import logging
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache, partial
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from featurestore.kernels.scalogram import Kernels
-from featurestore.kernels.scalogram.banks import lay_out
+from featurestore.kernels.scalogram import Kernels, cpu
+from featurestore.kernels.scalogram.banks import lowpass_bank
+from featurestore.kernels.scalogram.clips import Clips
 from featurestore.kernels.scalogram.tiers import Tier, split_tiers
 from featurestore.kernels.scalogram.wavelet import STENCIL, Wavelet, choose_grid
 from featurestore.transforms.device import (
@@ -25,39 +25,70 @@ from featurestore.transforms.spectral import Spectral
 _say_once = cache(logging.getLogger(__name__).warning)
 
 
-class Rows(NamedTuple):
-    """What a scalogram holds."""
+class Rows:
+    """What a scalogram holds, and how it is computed. Recordings at one rate share this."""
 
-    feature: Spectral
-    rate: float
-    wavelet: Wavelet
+    def __init__(self, feature: Spectral, rate: float, wavelet: Wavelet) -> None:
+        self.feature, self.wavelet = feature, wavelet
+        centres = np.array(feature.axes_at(rate).ticks) * wavelet.hop / rate
+        self.grid = choose_grid(wavelet, centres)
+        self.tiers = split_tiers(wavelet, self.grid.centres)
+        self.clips = Clips(wavelet, self.grid.centres)
+
+    def of_clips(self, signals: Sequence[np.ndarray]) -> dict[int, Batch]:
+        """By index, the frames of those whole signals that are short enough to be clips."""
+        hop, results = self.wavelet.hop, dict[int, Batch]()
+        short = {i: own for i, own in enumerate(signals) if hop <= len(own) <= self.clips.longest}
+        for indices, levels in self.clips.levels(short):
+            rows = self.interpolated(cpu, np.concatenate(levels))
+            for i, own in zip(indices, rows.reshape(*levels.shape[:2], -1), strict=True):
+                results[i] = [self.feature.to_scale(own[: len(short[i]) // hop])]
+        return results
+
+    def interpolated(self, kernels: Kernels, levels: np.ndarray) -> np.ndarray:
+        """Every row's linear levels, from the computed rows'."""
+        # Powers fall off too steeply across rows for a polynomial, so magnitudes are interpolated.
+        squared = self.feature.power == 2
+        levels = np.sqrt(levels) if squared else levels
+        levels = kernels.interpolate(levels, *_stencils(self, kernels.xp))
+        return levels * levels if squared else abs(levels)
 
 
 class Scalogram:
-    """A transform that, on device `auto`, waits to see whether the recording is worth a GPU."""
+    """A transform that waits to see whether the recording is a short clip, or worth a GPU."""
 
     def __init__(self, rows: Rows, workers: Workers) -> None:
-        self._on_cpu = partial(_Cascade, rows, workers, "cpu")
-        self._on_gpu = partial(_GpuCascade, rows, workers)
-        self._cascade = None if workers.device == "auto" else self._open(workers.device)
+        self._rows, self._workers = rows, workers
+        self._cascade = self._open("cuda") if workers.device == "cuda" else None
         self._held: list[np.ndarray] = []
         self._samples = 0
 
     def push(self, samples: np.ndarray) -> Iterator[Batch]:
         self._held.append(samples)
         self._samples += len(samples)
-        if self._cascade is None and self._samples >= WORTH_A_GPU:
-            self._cascade = self._open(resolve_device("auto"))
+        device = self._workers.device
+        decided = device == "cpu" or self._samples >= WORTH_A_GPU
+        if self._cascade is None and decided and not self._is_clip():
+            self._cascade = self._open(resolve_device(device))
         if self._cascade:
             yield from self._release(self._cascade)
 
     def finish(self, frames: int) -> Iterator[Batch]:
-        if frames:
+        if not frames:
+            return
+        if self._cascade is None and self._is_clip():
+            yield from self._rows.of_clips([np.concatenate(self._held)]).values()
+        else:
             cascade = self._cascade or self._open("cpu")
             yield from chain(self._release(cascade), cascade.finish(frames))
 
+    def _is_clip(self) -> bool:
+        return self._samples <= self._rows.clips.longest
+
     def _open(self, device: str) -> Transform:
-        return self._on_cpu() if device == "cpu" else self._on_gpu()
+        if device == "cpu":
+            return _Cascade(self._rows, self._workers, "cpu")
+        return _GpuCascade(self._rows, self._workers)
 
     def _release(self, cascade: Transform) -> Iterator[Batch]:
         held, self._held = self._held, []
@@ -71,8 +102,7 @@ class _GpuCascade:
     def __init__(self, rows: Rows, workers: Workers) -> None:
         self._open = partial(_Cascade, rows, workers)
         self._device, self._hop = workers.device, rows.wavelet.hop
-        tiers = _plan(rows, np).tiers
-        self._context = sum(tier.overlap for tier in tiers) + tiers[0].wavelet.taps
+        self._context = sum(tier.overlap for tier in rows.tiers) + rows.wavelet.taps
         self._gpu: _Cascade | None = None
         self._cpu: _Cascade | None = None
         self._kept = Backlog()
@@ -117,25 +147,13 @@ class _GpuCascade:
                 yield [fresh]
 
 
-@dataclass(frozen=True)
-class _Plan:
-    tiers: list[Tier]
-    first: np.ndarray
-    weights: np.ndarray
-
-
 @lru_cache(maxsize=32)
-def _plan(rows: Rows, xp: Any) -> _Plan:
-    feature, rate, wavelet = rows
-    grid = choose_grid(wavelet, np.array(feature.axes_at(rate).ticks) * wavelet.hop / rate)
-    tiers = split_tiers(wavelet, grid.centres)
-    return _Plan(tiers, xp.asarray(grid.first, np.int64), xp.asarray(grid.weights, np.float32))
+def _stencils(rows: Rows, xp: Any) -> tuple[np.ndarray, np.ndarray]:
+    return xp.asarray(rows.grid.first, np.int64), xp.asarray(rows.grid.weights, np.float32)
 
 
 def _kernels(device: str) -> Kernels:
     if device == "cpu":
-        from featurestore.kernels.scalogram import cpu
-
         return cpu
     from featurestore.kernels.scalogram import cuda
 
@@ -144,14 +162,13 @@ def _kernels(device: str) -> Kernels:
 
 class _Cascade:
     def __init__(self, rows: Rows, workers: Workers, device: str) -> None:
-        self._kernels = _kernels(device)
-        self._feature, self._plan = rows.feature, _plan(rows, self._kernels.xp)
+        self._rows, self._kernels = rows, _kernels(device)
         workers = workers if device == "cpu" else Workers()
         self._stages: list[_Stage] = []
-        for tier in self._plan.tiers:
+        for tier in rows.tiers:
             lead = self._stages[-1].lead if self._stages else 0
             self._stages.append(_Stage(tier, lead, self._kernels, workers))
-        batch = max(1, self._kernels.OUTPUT_VALUES // len(self._plan.first))
+        batch = max(1, self._kernels.OUTPUT_VALUES // len(rows.grid.first))
         self._output = Sliding(self._frames, workers, hop=1, span=1, batch=batch)
         self._joined = 0
 
@@ -186,12 +203,8 @@ class _Cascade:
             count -= some
 
     def _frames(self, levels: np.ndarray, _count: int) -> Batch:
-        # Powers fall off too steeply across rows for a polynomial, so magnitudes are interpolated.
-        squared = self._feature.power == 2
-        levels = np.sqrt(levels) if squared else levels
-        levels = self._kernels.interpolate(levels, self._plan.first, self._plan.weights)
-        levels = levels * levels if squared else abs(levels)
-        return [self._kernels.download(self._feature.to_scale(levels))]
+        levels = self._rows.interpolated(self._kernels, levels)
+        return [self._kernels.download(self._rows.feature.to_scale(levels))]
 
 
 class _Stage:
@@ -224,11 +237,11 @@ class _Stage:
         tier, kernels = self._tier, self._kernels
         signal = kernels.xp.asarray(signal)
         block, count = kernels.blocks(tier, frames)
-        layout, step = lay_out(tier, block, kernels.xp), block - tier.overlap
-        spectra = kernels.spectra(signal, block * tier.hop, step * tier.hop, count, layout.bins)
-        levels = kernels.levels(spectra, layout.banks, tier, step, count)
-        if layout.lowpass:
-            lower = kernels.filtered(spectra, layout.lowpass)[: frames * layout.lowpass.density]
+        lowpass, step = lowpass_bank(tier, block, kernels.xp), block - tier.overlap
+        spectra = kernels.spectra(signal, tier, step, count)
+        levels = kernels.levels(spectra, tier, step, count)
+        if lowpass:
+            lower = kernels.filtered(spectra, lowpass)[: frames * lowpass.density]
         else:
             lower = signal[tier.overlap * tier.hop // 2 :][: frames * tier.hop]
         return levels[:frames], levels[frames:][: tier.wavelet.taps - 1], lower

@@ -1,6 +1,7 @@
 """The settings that spectrograms and scalograms share, and the scales of their values."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from pydantic import Field, model_validator
 
 from featurestore.errors import FeatureStoreError
 from featurestore.transforms.feature import Feature, relative
+from featurestore.transforms.sliding import Batch
 
 MEAN_LEVEL = 10
 """What `level` makes a segment's mean magnitude, so that the logarithm flattens 20 dB below it."""
@@ -43,6 +45,10 @@ class Spectral(Feature):
     @property
     def has_spectrum(self) -> bool:
         return True
+
+    def at_once(self, signals: Sequence[np.ndarray], rate: float) -> dict[int, Batch]:
+        """By index, what `transform` gives for any whole signals that are quicker done together."""
+        return {}
 
     def top(self, rate: float) -> float:
         """The top of the frequency range. Raises if the range does not fit under Nyquist."""

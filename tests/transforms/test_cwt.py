@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 import soundfile
+from hypothesis import given
+from hypothesis import strategies as st
 
 import featurestore
+from featurestore.kernels.scalogram.clips import MOST_SAMPLES
 from featurestore.transforms.cwt import Cwt
 from tests import reference
 from tests.transforms.signals import (
@@ -20,14 +23,17 @@ from tests.transforms.signals import (
 
 
 def assert_agrees(samples, rate, device, /, *, rows=slice(None), noiseless=False, **settings):
-    actual = featurestore.cwt(samples, rate, scale="linear", device=device, **settings)[:, rows]
     times, frequencies, expected = reference.cwt(samples, rate, rows=rows, **settings)
-    np.testing.assert_allclose(actual.time, times)
-    np.testing.assert_allclose(actual.frequency, frequencies)
-    usual, worst = reference.error_db(actual, expected, settings.get("power", 1))
     limits = reference.CWT_NOISELESS_LIMIT_DB if noiseless else reference.CWT_LIMIT_DB
-    assert usual <= limits[0]
-    assert worst <= limits[1]
+    # Silence after a clip changes none of its frames, but makes it long enough to be streamed.
+    for audio in [samples, np.pad(samples, (0, MOST_SAMPLES))][: 1 + (len(samples) < MOST_SAMPLES)]:
+        whole = featurestore.cwt(audio, rate, scale="linear", device=device, **settings)
+        actual = whole[: len(times) if audio is not samples else None, rows]
+        np.testing.assert_allclose(actual.time, times)
+        np.testing.assert_allclose(actual.frequency, frequencies)
+        usual, worst = reference.error_db(actual, expected, settings.get("power", 1))
+        assert usual <= limits[0]
+        assert worst <= limits[1]
 
 
 @pytest.mark.parametrize("clip", ULTRASOUND)
@@ -96,13 +102,29 @@ def test_steady_tones_far_above_their_noise_agree(rate, frequencies, level, devi
     assert_agrees(samples, rate, device, fmin=50)
 
 
-def test_silence_is_exactly_zero(device):
-    assert not featurestore.cwt(np.zeros(5000), 16_000, device=device).any()
+@pytest.mark.parametrize("length", [5000, MOST_SAMPLES + 1])
+def test_silence_is_exactly_zero(length, device):
+    assert not featurestore.cwt(np.zeros(length), 16_000, device=device).any()
 
 
 @pytest.mark.parametrize("length", [160, 161, 319, 700])
 def test_a_clip_of_a_few_frames_agrees(length, device):
     assert_agrees(noise(length), 16_000, device, fmin=20, bins=30)
+
+
+@given(
+    rate=st.sampled_from([8000, 11_025, 44_100, 250_000]),
+    sigma=st.sampled_from([0.85, 2, 5, 30]),
+    frame_rate=st.sampled_from([20, 100, 173]),
+    length=st.integers(13_000, 25_000),
+)
+def test_a_clip_has_the_same_frames_inside_a_long_recording(rate, sigma, frame_rate, length):
+    feature = Cwt(sigma=sigma, rate=frame_rate, fmin=10, bins=12, scale="linear")
+    samples, hop = calls(length).astype(np.float32), feature.hop(rate)
+    before = MOST_SAMPLES // hop + 1
+    (alone,) = streamed([feature], [samples], rate)
+    (inside,) = streamed([feature], [np.zeros(before * hop), samples], rate)
+    assert reference.error_db(inside[before:], alone)[1] < 0.02
 
 
 def test_a_long_recording_has_no_seams_in_any_tier(device):

@@ -77,7 +77,7 @@ def test_a_gpu_that_was_demanded_says_that_it_is_full(card):
 
 
 def test_the_samples_kept_for_the_processor_do_not_grow_with_the_recording(card):
-    cascade = Cwt.transform(FEATURES[:1], RATE, Workers("auto"))._on_gpu()
+    cascade = Cwt.transform(FEATURES[:1], RATE, Workers("auto"))._open("cuda")
     kept = []
     for _ in range(12):
         list(cascade.push(SAMPLES))

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from featurestore.kernels import spectrogram
 from featurestore.transforms.cwt import Cwt
-from featurestore.transforms.pipeline import stream
+from featurestore.transforms.pipeline import stream, stream_clips
 from featurestore.transforms.stft import Stft
 from featurestore.transforms.waveform import Waveform
 from tests.transforms.signals import noise, streamed
@@ -53,6 +53,19 @@ def test_a_feature_is_the_same_alone_with_others_or_asked_for_twice():
     blocks = [noise(40_000)]
     alone = [streamed([feature], blocks, 16_000)[0] for feature in FEATURES]
     assert_identical(streamed(FEATURES * 2, blocks, 16_000), alone * 2)
+
+
+@pytest.mark.parametrize("count", [3, 9, 40])
+def test_a_clip_is_the_same_alone_or_with_any_others(count):
+    features = [*FEATURES[:4], Cwt(bins=30, sigma=9, power=2, sample_rate=11_025), FEATURES[3]]
+    lengths = [0, 159, 70_000, *np.random.default_rng(count).integers(2700, 3700, count)]
+    clips = [noise(length, 10.0 ** -(seed % 5), seed) for seed, length in enumerate(lengths)]
+    broken = np.full(3200, np.nan, np.float32)
+    _, *together = stream_clips(features, [broken, *clips], 16_000)
+    for clip, pieces in zip(clips, together, strict=True):
+        for index, alone in enumerate(streamed(features, [clip], 16_000)):
+            own = [values for each, values in pieces if each == index]
+            np.testing.assert_array_equal(np.concatenate([alone[:0], *own]), alone)
 
 
 def test_settings_with_one_window_share_one_fft(monkeypatch):

@@ -14,12 +14,13 @@ from featurestore.kernels.calls import FREQUENCY, HARMONIC, LEVEL, SCORE, SHOWN,
 from featurestore.kernels.compiled import compiled
 from featurestore.kernels.simd.lanes import LANES, filled, helper, kernel, lane, load, store
 from featurestore.kernels.simd.spectra import RealFft, plan_real_fft, readable, spectra
-from featurestore.kernels.sizes import padded
 
 F = np.float32
 BATCH, MOST_SPENT = 1024, 12
 BLOCK = 32
 """Frames that share a noise floor."""
+PAUSE = 8
+"""Frames. A tone in a clip that falls silent for this long is no part of the floor."""
 GUARD, NEAR, FLANK = 4, 14, 30
 """In bins of 500 Hz. A bin is compared with those past GUARD, up to NEAR or FLANK away."""
 DISTRUST = 0.15
@@ -39,9 +40,9 @@ class PowerSpectra:
         size = 2 * hop
         self._hop, self._bins, self._plan = hop, bins, plan_real_fft(size)
         taper = np.sin(np.pi * (np.arange(size) + 0.5) / size) ** 2
-        self._window = padded((2 * taper / taper.sum()).astype(F), size + LANES)
+        self._window = (2 * taper / taper.sum()).astype(F)
         self._spent: deque[np.ndarray] = deque(maxlen=MOST_SPENT)
-        self.span = (BLOCK + 1) * hop + LANES
+        self.span = (BLOCK + 1) * hop
         """The samples that may be read from the last frame's start, since blocks are whole."""
 
     def recycle(self, power: np.ndarray) -> None:
@@ -56,7 +57,7 @@ class PowerSpectra:
         except IndexError:
             power = np.empty((BATCH // BLOCK, len(self._bins), BLOCK), F)[:blocks]
         means = np.empty(power.shape[:2], F)
-        samples = readable(samples, (blocks * BLOCK + 1) * self._hop)
+        samples = readable(samples, blocks * BLOCK, self._hop, plan.size)
         _power(samples, self._hop, self._window, plan, *plan.memory(), self._bins[0], power, means)
         if frames % BLOCK:
             power[-1, :, frames % BLOCK :] = 0
@@ -118,7 +119,7 @@ def floor_ceiling(power: np.ndarray, frames: int) -> np.ndarray:
     It is the mean spectrum without its narrow peaks, but for tones that never pause.
     """
     along = power.transpose(0, 2, 1).reshape(-1, power.shape[1])[:frames]
-    few = min(LANES, frames)
+    few = min(PAUSE, frames)
     quietest = along[: frames - frames % few].reshape(-1, few, along.shape[1]).mean(1).min(0)
     quietest = np.minimum(quietest, along[-few:].mean(0))
     mean = along.mean(0)

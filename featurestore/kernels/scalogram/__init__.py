@@ -29,12 +29,10 @@ class Kernels(Protocol):
     def blocks(self, tier: "Tier", frames: int, /) -> tuple[int, int]:
         """The length and number of blocks for a job."""
 
-    def spectra(self, signal: Any, size: int, step: int, count: int, bins: int, /) -> Any:
-        """Of `count` blocks of `size` samples, `step` apart, with zeros up to `bins`."""
+    def spectra(self, signal: Any, tier: "Tier", step: int, count: int, /) -> Any:
+        """Of `count` blocks, `step` frames apart."""
 
-    def levels(
-        self, spectra: Any, banks: list[tuple["Bank", Any]], tier: "Tier", step: int, count: int, /
-    ) -> Any:
+    def levels(self, spectra: Any, tier: "Tier", step: int, count: int, /) -> Any:
         """[frame, row]: smoothed envelopes. The last `taps - 1` frames await the next job."""
 
     def filtered(self, spectra: Any, bank: "Bank", /) -> Any:

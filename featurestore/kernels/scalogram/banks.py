@@ -1,13 +1,14 @@
 """The filters of one tier, for blocks of one length."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import groupby
 from types import ModuleType
 
 import numpy as np
 
 from featurestore.kernels.scalogram.tiers import Tier
+from featurestore.kernels.scalogram.wavelet import Wavelet
 from featurestore.kernels.sizes import quick_size, radices
 
 LEAST_DENSITY = 16
@@ -35,28 +36,14 @@ class Bank:
     kept: int
 
 
-@dataclass(frozen=True)
-class Layout:
-    """A tier's banks in the order of its rows, each with its `Wavelet.shares`."""
-
-    banks: list[tuple[Bank, np.ndarray]]
-    lowpass: Bank | None
-    bins: int
-    """Gains past Nyquist are zero, but the spectrum is read this far."""
-
-
 @lru_cache(maxsize=128)
-def lay_out(tier: Tier, block: int, xp: ModuleType) -> Layout:
-    """`xp` is NumPy or CuPy, and says where the arrays live."""
-    wavelet, samples = tier.wavelet, block * tier.hop
+def lay_out(tier: Tier, block: int, xp: ModuleType) -> list[tuple[Bank, np.ndarray]]:
+    """A tier's banks in the order of its rows, each with its `Wavelet.shares`.
 
-    def bank(first: np.ndarray, gains: np.ndarray, density: int) -> Bank:
-        arrays = xp.asarray(first, np.int64), xp.asarray(gains / samples, np.float32)
-        kept = (block - tier.overlap) * density
-        return Bank(*arrays, density, block * density, tier.overlap * density // 2, kept)
-
-    banks, bins = [], samples // 2 + 1
-    for density, run in groupby(tier.centres, lambda centre: _density(tier, centre)):
+    `xp` is NumPy or CuPy, and says where the arrays live.
+    """
+    wavelet, samples, banks = tier.wavelet, block * tier.hop, []
+    for density, run in groupby(tier.centres, partial(envelope_density, wavelet)):
         centres, size = np.array(list(run)), block * density
         middle = np.mean(wavelet.band(centres), axis=0) * block
         first = np.maximum(np.minimum(np.ceil(middle - size / 2), samples // 2 - size), 0)
@@ -64,18 +51,33 @@ def lay_out(tier: Tier, block: int, xp: ModuleType) -> Layout:
         for row, centre in enumerate(centres):
             frequencies = (first[row] + np.arange(size)) / block
             gains[row] = wavelet.response(centre, frequencies) * (frequencies < tier.hop / 2)
-        banks.append((bank(first, gains, density), xp.asarray(wavelet.shares(density), np.float32)))
-        bins = max(bins, size)
+        shares = xp.asarray(wavelet.shares(density), np.float32)
+        banks.append((_bank(tier, block, xp, first, gains, density), shares))
+    return banks
+
+
+@lru_cache(maxsize=128)
+def lowpass_bank(tier: Tier, block: int, xp: ModuleType) -> Bank | None:
+    """The filter that gives the signal for the tier below."""
     if not (lowpass := tier.lowpass):
-        return Layout(banks, None, bins)
+        return None
     frequencies = np.arange(block * lowpass.hop) / block
     # Doubled, as the real part of the analytic signal stands in for the negative frequencies.
     gains = np.where(frequencies, 2, 1) * lowpass.response(frequencies)
-    return Layout(banks, bank(np.zeros(1), gains[None], lowpass.hop), bins)
+    return _bank(tier, block, xp, np.zeros(1), gains[None], lowpass.hop)
 
 
-def _density(tier: Tier, centre: np.ndarray) -> int:
-    wavelet = tier.wavelet
+def _bank(
+    tier: Tier, block: int, xp: ModuleType, first: np.ndarray, gains: np.ndarray, density: int
+) -> Bank:
+    arrays = xp.asarray(first, np.int64), xp.asarray(gains / (block * tier.hop), np.float32)
+    kept = (block - tier.overlap) * density
+    return Bank(*arrays, density, block * density, tier.overlap * density // 2, kept)
+
+
+@lru_cache(maxsize=2**14)
+def envelope_density(wavelet: Wavelet, centre: np.ndarray) -> int:
+    """How many samples of a row's envelope a frame has, on every device."""
     low, high = wavelet.band(centre)
     least = SLOW_DENSITY if wavelet.width(centre) < SLOW_WIDTH else LEAST_DENSITY
     generous = min(GENEROUS_WIDTHS * wavelet.width(centre), GENEROUS_DENSITY)

@@ -1,33 +1,33 @@
 """The scalogram's inner kernels on the processor, with one block of the signal in each lane."""
 
 from collections.abc import Iterator
-from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
+from featurestore.kernels.compiled import compiled
 from featurestore.kernels.scalogram.banks import Bank
-from featurestore.kernels.scalogram.tiers import Tier
-from featurestore.kernels.scalogram.wavelet import RUN, STENCIL, TAPS
+from featurestore.kernels.scalogram.envelopes import inverse_fft, smooth, weighed_fft
+from featurestore.kernels.scalogram.subbands import split_subbands
+from featurestore.kernels.scalogram.tiers import BLOCK_SAMPLES, Tier
+from featurestore.kernels.scalogram.wavelet import STENCIL
 from featurestore.kernels.simd import spectra as real
-from featurestore.kernels.simd.butterfly import first_pass
-from featurestore.kernels.simd.fft import fft, plan_fft, point
+from featurestore.kernels.simd.butterfly import FOLDED, PLAIN
 from featurestore.kernels.simd.lanes import (
     LANES,
     POINT,
     filled,
-    helper,
     kernel,
     lane,
     load,
-    root,
     scratch,
     store,
+    transpose,
 )
 
 xp = np
 OUTPUT_VALUES = 2**16
-PIECE = 2**20
+PIECE = 2**22
+LEAST_STEP = 14
 NO_WINDOW = np.zeros(0, np.float32)
 
 
@@ -40,7 +40,10 @@ def download(values: np.ndarray) -> np.ndarray:
 
 
 def batch(tier: Tier) -> int:
-    return LANES * (tier.block - tier.overlap)
+    """A block of very few frames grows, since each job also costs some time in Python."""
+    longer = tier.block_for(LEAST_STEP)
+    block = max(tier.block, longer) if longer * tier.hop <= BLOCK_SAMPLES[1] else tier.block
+    return LANES * (block - tier.overlap)
 
 
 def blocks(tier: Tier, frames: int) -> tuple[int, int]:
@@ -48,36 +51,59 @@ def blocks(tier: Tier, frames: int) -> tuple[int, int]:
     return tier.block_for(frames / LANES), LANES
 
 
-def spectra(signal: np.ndarray, size: int, step: int, count: int, bins: int) -> np.ndarray:
+def spectra(signal: np.ndarray, tier: Tier, step: int, count: int) -> np.ndarray:
+    """With zeros after the last bin, as far as any filter reads."""
+    block = step + tier.overlap
+    size, hop = block * tier.hop, step * tier.hop
+    bins = max((band.bins for band in split_subbands(tier, block)), default=0)
     plan = real.plan_real_fft(size)
     work, out = plan.memory(bins)
-    real.spectra(real.readable(signal, (count - 1) * step + size), step, NO_WINDOW, plan, work, out)
+    real.spectra(real.readable(signal, count, hop, size), hop, NO_WINDOW, plan, work, out)
     out[(size // 2 + 1) * POINT : bins * POINT] = 0
     return out
 
 
-def levels(
-    spectra: np.ndarray, banks: list[tuple[Bank, np.ndarray]], tier: Tier, step: int, count: int
-) -> np.ndarray:
-    frames = step + tier.wavelet.taps - 1
-    out = np.zeros(((count - 1) * step + frames, len(tier.centres)), np.float32)
-    sums, row = scratch("sums", frames * LANES), 0
-    work = scratch("work", max((bank.size for bank, _ in banks), default=0) * POINT)
-    for bank, shares in banks:
-        filters = bank.first, bank.gains, *_inverse(bank.size, bank.skipped, bank.kept)
-        _smooth(spectra, *filters, work, shares, tier.wavelet.power, sums, out, row)
-        row += len(bank.first)
+def levels(spectra: np.ndarray, tier: Tier, step: int, _count: int) -> np.ndarray:
+    rows, frames = len(tier.centres), step + tier.wavelet.taps - 1
+    sums = scratch("sums", rows * frames * LANES).reshape(rows, frames * LANES)
+    sums.fill(0)
+    row = 0
+    for band in split_subbands(tier, step + tier.overlap):
+        filters, size = band.filters, len(band.windows.ones)
+        signal = spectrum = spectra
+        if band.gains is not None:
+            signal, _ = _inverse(spectra, band.first, band.gains, len(band.windows.order))
+            spectrum = scratch("window", (size + filters.largest) * POINT)
+            spectrum[size * POINT :] = 0
+        work = scratch("envelope", (max(filters.largest, size) + 1) * POINT)
+        smooth(signal, band.windows, spectrum, filters, step, work, sums[row:])
+        row += len(filters.table)
+    return joined(sums, step)
+
+
+def joined(sums: np.ndarray, step: int) -> np.ndarray:
+    """[frame, row]: the sum of the lanes of `sums[row]`, each `step` frames after the last."""
+    out = np.zeros(((LANES - 1) * step + sums.shape[1] // LANES, len(sums)), np.float32)
+    _join(sums, step, scratch("window", LANES * LANES), out)
     return out
 
 
 def filtered(spectra: np.ndarray, bank: Bank) -> np.ndarray:
-    steps, twiddles, order = _inverse(bank.size, bank.skipped, bank.kept)
-    work = scratch("work", bank.size * POINT)
-    _filter(spectra, 0, bank.gains[0], steps, twiddles, work)
-    return work.reshape(-1, POINT)[order, :LANES].T.ravel()
+    signal, order = _inverse(spectra, 0, bank.gains[0], bank.size)
+    return signal.reshape(-1, POINT)[order[bank.skipped :][: bank.kept], :LANES].T.ravel()
 
 
-@kernel
+def _inverse(
+    spectra: np.ndarray, first: int, gains: np.ndarray, size: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """One filter's output, and where each of its samples is."""
+    (steps, twiddles, order), work = inverse_fft(size), scratch("work", size * POINT)
+    span = first * POINT, POINT, len(gains), 0, PLAIN if len(gains) == size else FOLDED
+    weighed_fft(spectra, gains, span, steps, twiddles, work)
+    return work, order
+
+
+@compiled(error_model="numpy")
 def interpolate(computed: np.ndarray, first: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Here the lanes are rows."""
     frames, rows = len(computed), len(first)
@@ -101,77 +127,15 @@ def interpolate(computed: np.ndarray, first: np.ndarray, weights: np.ndarray) ->
     return out
 
 
-@lru_cache(maxsize=512)
-def _inverse(size: int, skipped: int, kept: int) -> tuple[np.ndarray, ...]:
-    """An inverse FFT is a forward one that is read backwards."""
-    steps, twiddles, order = plan_fft(size)
-    return steps, twiddles, order[-np.arange(skipped, skipped + kept)]
-
-
 @kernel
-def _filter(
-    spectra: np.ndarray,
-    first: int,
-    gains: np.ndarray,
-    steps: np.ndarray,
-    twiddles: np.ndarray,
-    work: np.ndarray,
-) -> None:
-    first_pass(spectra[first * POINT :], gains, work, twiddles, len(gains) // 4)
-    fft(work, steps[1:], twiddles)
-
-
-@helper
-def _level(work: np.ndarray, order: np.ndarray, at: int, power: int) -> Any:
-    re, im = point(work, order[np.uint64(at)])
-    level = re * re + im * im
-    return root(level) if power == 1 else level
-
-
-@kernel
-def _smooth(
-    spectra: np.ndarray,
-    first: np.ndarray,
-    gains: np.ndarray,
-    steps: np.ndarray,
-    twiddles: np.ndarray,
-    order: np.ndarray,
-    work: np.ndarray,
-    shares: np.ndarray,
-    power: int,
-    sums: np.ndarray,
-    out: np.ndarray,
-    column: int,
-) -> None:
-    taps, weights = shares.shape
-    step = len(sums) // LANES - taps + 1
-    run = len(order) // step // weights
-    for row in range(len(first)):
-        _filter(spectra, first[row], gains[row], steps, twiddles, work)
-        for frame in range(len(sums) // LANES):
-            store(sums, frame * LANES, filled(0))
-        for tap in range(0, taps, TAPS):
-            share = shares[tap:]
-            for frame in range(step):
-                a = b = c = d = e = f = g = filled(0)
-                for i in range(weights):
-                    at = (frame * weights + i) * run
-                    level = _level(work, order, at, power)
-                    if run > 1:
-                        for j in range(1, RUN):
-                            level += _level(work, order, at + j, power)
-                    a += level * share[0, i]
-                    b += level * share[1, i]
-                    c += level * share[2, i]
-                    d += level * share[3, i]
-                    e += level * share[4, i]
-                    f += level * share[5, i]
-                    g += level * share[6, i]
-                at = (frame + tap) * LANES
-                for part in (a, b, c, d, e, f, g):
-                    store(sums, at, load(sums, at) + part)
-                    at += LANES
-        for frame in range(len(sums) // LANES):
-            total = load(sums, frame * LANES)
+def _join(sums: np.ndarray, step: int, square: np.ndarray, out: np.ndarray) -> None:
+    rows, length = sums.shape
+    for frame in range(length // LANES):
+        for row in range(0, rows - LANES + 1, LANES):
+            transpose(sums, row * length + frame * LANES, length, square, 0, LANES)
             for block in range(LANES):
-                out[block * step + frame, column + row] += lane(total, block)
+                at = (block * step + frame) * rows + row
+                store(out, at, load(out, at) + load(square, block * LANES))
+        for row in range(rows - rows % LANES, rows):
+            for block in range(LANES):
+                out[block * step + frame, row] += sums[row, frame * LANES + block]

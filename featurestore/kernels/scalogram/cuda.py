@@ -125,8 +125,9 @@ def blocks(tier: Tier, frames: int) -> tuple[int, int]:
     return tier.block, count
 
 
-def spectra(signal: xp.ndarray, size: int, step: int, count: int, _bins: int) -> xp.ndarray:
+def spectra(signal: xp.ndarray, tier: Tier, step: int, count: int) -> xp.ndarray:
     """Unpadded, since the filter reads the last bin again where its gain is zero."""
+    size, step = (step + tier.overlap) * tier.hop, step * tier.hop
     signal = padded(signal, (count - 1) * step + size)
     rows = xp.lib.stride_tricks.as_strided(signal, (count, size), (4 * step, 4)).copy()
     out = xp.empty((count, size // 2 + 1), np.complex64)
@@ -135,13 +136,11 @@ def spectra(signal: xp.ndarray, size: int, step: int, count: int, _bins: int) ->
     return out
 
 
-def levels(
-    spectra: xp.ndarray, banks: list[tuple[Bank, xp.ndarray]], tier: Tier, step: int, count: int
-) -> xp.ndarray:
+def levels(spectra: xp.ndarray, tier: Tier, step: int, count: int) -> xp.ndarray:
     rows, frames, taps = len(tier.centres), count * step, tier.wavelet.taps
     power = tier.wavelet.power
     parts, row = xp.empty((rows, frames, taps), np.float32), 0
-    for bank, shares in banks:
+    for bank, shares in lay_out(tier, step + tier.overlap, xp):
         total = len(bank.first) * frames
         numbers = total, step, bank.size, bank.skipped, bank.density, shares.shape[1], taps, power
         arguments = _analytic(spectra, bank), shares, parts[row:], *map(np.int32, numbers)
@@ -174,7 +173,7 @@ def _plan(size: int, kind: int, count: int) -> cufft.Plan1d:
 
 @lru_cache(maxsize=64)
 def _full_count(tier: Tier) -> int:
-    banks = lay_out(tier, tier.block, xp).banks
+    banks = lay_out(tier, tier.block, xp)
     points = sum(len(bank.first) * bank.size for bank, _ in banks)
     points += tier.block * (4 * tier.hop + len(tier.centres) * tier.wavelet.taps)
     return max(1, min(JOB_POINTS // points, JOB_FRAMES // (tier.block - tier.overlap)))

@@ -51,7 +51,7 @@ class Tier:
         return self.block_for(step)
 
     def block_for(self, step: float) -> int:
-        """The shortest block that advances this far. Every inverse FFT starts with radix 4."""
+        """The shortest block that advances this far."""
         return 4 * quick_size((self.overlap + step) / 4)
 
 

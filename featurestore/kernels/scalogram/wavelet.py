@@ -1,13 +1,14 @@
 """The Morlet wavelet and the smoothing of its envelope, with time counted in frames."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.special import ndtr
 
 from featurestore.kernels import FULL_SCALE
 
+GAIN = FULL_SCALE * np.sqrt(2) * np.pi**0.25
 BAND_WIDTHS = 5.5
 REACH_WIDTHS = 5.2
 """Where a Gaussian counts as over, in frequency and in time: 131 and 117 dB down."""
@@ -48,25 +49,35 @@ class Wavelet:
     def reach(self, centre: np.ndarray) -> np.ndarray:
         """How far a row hears before and after a moment."""
         rings = self.band(centre)[1] > (ROLL_OFF - BAND_WIDTHS * ROLL_OFF_WIDTH) * self.hop
-        return np.maximum(REACH_WIDTHS * self.sigma / centre, rings * ROLL_OFF_REACH / self.hop)
+        return np.maximum(self.gaussian_reach(centre), rings * ROLL_OFF_REACH / self.hop)
+
+    def gaussian_reach(self, centre: np.ndarray) -> np.ndarray:
+        """The same, if it were not for the roll-off."""
+        return REACH_WIDTHS * self.sigma / centre
 
     def response(self, centre: np.ndarray, frequency: np.ndarray) -> np.ndarray:
         """The gain from samples in ±1 to an envelope in counts."""
-        gaussian = np.exp(-0.5 * ((frequency - centre) / self.width(centre)) ** 2)
-        roll_off = ndtr((ROLL_OFF - frequency / self.hop) / ROLL_OFF_WIDTH)
-        return FULL_SCALE * np.sqrt(2) * np.pi**0.25 * flushed(gaussian * roll_off)
+        return GAIN * flushed(self.gaussian(centre, frequency) * self.roll_off(frequency))
+
+    def gaussian(self, centre: np.ndarray, frequency: np.ndarray) -> np.ndarray:
+        """The part of the response that is a row's own."""
+        return np.exp(-0.5 * ((frequency - centre) / self.width(centre)) ** 2)
+
+    def roll_off(self, frequency: np.ndarray) -> np.ndarray:
+        """The part that all rows share."""
+        return ndtr((ROLL_OFF - frequency / self.hop) / ROLL_OFF_WIDTH)
 
     @property
     def blur(self) -> float:
         """The standard deviation of the smoothing."""
         return float(np.hypot(0.5, self.smooth / self.hop / np.sqrt(12)))
 
-    @property
+    @cached_property
     def spread(self) -> int:
         """How many frames to each side get a share of a sample."""
         return int(np.ceil((2.3 if self.power == 1 else 3.1) + self.smooth / self.hop / 2))
 
-    @property
+    @cached_property
     def taps(self) -> int:
         """The number of frames that share a sample, rounded up for the kernels."""
         return -(-(2 * self.spread + 1) // TAPS) * TAPS
@@ -93,7 +104,7 @@ def _rising_edge(hop: int, smooth: int) -> tuple[np.ndarray, np.ndarray]:
 
 def flushed(weights: np.ndarray) -> np.ndarray:
     """Negligible weights become zero, since subnormal products are slow."""
-    return np.where(weights > 1e-14, weights, 0)
+    return np.where(abs(weights) > 1e-14, weights, 0)
 
 
 @dataclass(frozen=True)

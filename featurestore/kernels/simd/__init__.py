@@ -1,1 +1,1 @@
-"""Fourier transforms of eight frames at once, one in each lane of the processor's vectors."""
+"""Fourier transforms of 8 or 16 frames at once, one in each lane of the processor's vectors."""

@@ -1,7 +1,9 @@
 """Generates the straight-line code of a small DFT, for any radix."""
 
 import cmath
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from numba import types
@@ -15,10 +17,18 @@ from featurestore.kernels.simd.lanes import (
     address,
     broadcast,
     intrinsic,
+    magnitude,
     read,
     write,
 )
 from featurestore.kernels.sizes import RADICES
+
+FIRST_RADICES = (4, 6, 8)
+"""An FFT whose size is a multiple of 4 starts with one of these."""
+PLAIN, FOLDED, BY_LANE = range(3)
+"""The ways to weigh points. `PLAIN` takes as many adjacent points as the FFT has. `FOLDED` takes
+any number, and those past the FFT's size fold onto its first. `BY_LANE` does the same arithmetic,
+but on plain complex numbers, each in every lane and with a gain for each lane."""
 
 
 @dataclass
@@ -103,63 +113,114 @@ def butterflies(_typing: Any, work: Any, twiddles: Any, step: Any) -> Any:
         start = address(context, builder, work, args[0], builder.mul(first, number(POINT)))
         table = address(context, builder, twiddles, args[1], builder.mul(turn, number(2)))
         last = builder.icmp_signed("==", stride, number(1))
-        for size in RADICES:
-            with (
-                builder.if_then(builder.icmp_signed("==", radix, number(size))),
-                builder.if_else(last) as branches,
-            ):
+        for size in _cases(builder, radix, RADICES):
+            with builder.if_else(last) as branches:
                 for branch, gap, turns in zip(
                     branches, (number(1), stride), (None, table), strict=True
                 ):
                     with branch, cgutils.for_range(builder, groups) as group:
                         points = _moved(builder, start, builder.mul(group.index, gap), size * POINT)
-                        _group(builder, size, gap, points, None, points, turns)
+                        _group(builder, size, gap, points, turns)
 
     return types.void(work, twiddles, types.UniTuple(types.intp, 5)), generate
 
 
 @intrinsic
-def first_pass(_typing: Any, source: Any, gains: Any, work: Any, twiddles: Any, stride: Any) -> Any:
-    """The first pass, of radix 4, on the points of `source` times `gains`. It saves a copy."""
+def first_pass(_typing: Any, source: Any, gains: Any, work: Any, twiddles: Any, step: Any) -> Any:
+    """The first pass, on the points of `source` times `gains`. It saves a copy.
+
+    `step` is (radix, stride, first twiddle, first element, elements to the next point, points,
+    first gain, way). The points are a multiple of the stride, and the way is one of those above.
+    """
     arrays = source, gains, work, twiddles
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
-        zero = args[4].type(0)
-        starts = [
-            address(context, builder, *pair, zero) for pair in zip(arrays, args[:4], strict=True)
-        ]
-        _group(builder, 4, args[4], *starts)
+        radix, stride, turn, first, gap, count, gain, way = cgutils.unpack_tuple(builder, args[4])
+        number = radix.type
+        starts = zip(
+            arrays, args[:4], (first, gain, number(0), builder.add(turn, turn)), strict=True
+        )
+        values, factors, target, table = (address(context, builder, *each) for each in starts)
+        legs = builder.udiv(count, stride)
 
-    return types.void(*arrays, types.intp), generate
+        def own(k: Any, gap: Any = gap) -> _Point:
+            factor = broadcast(builder, builder.load(_moved(builder, factors, k, 1)))
+            return _read_point(builder, builder.gep(values, [builder.mul(k, gap)])).scaled(factor)
+
+        def by_lane(k: Any) -> _Point:
+            pair = _pair(builder, builder.gep(values, [builder.mul(k, gap)]))
+            return _Point(builder, *pair).scaled(read(builder, _moved(builder, factors, k, LANES)))
+
+        def plain(column: Any, j: int) -> _Point:
+            return own(builder.add(column, builder.mul(number(j), stride)), number(POINT))
+
+        def folded(size: int, weighed: Callable[[Any], _Point], column: Any, j: int) -> _Point:
+            slots = [cgutils.alloca_once_value(builder, VECTOR([0.0] * LANES)) for _ in range(2)]
+            with cgutils.for_range_slice(builder, number(j), legs, number(size)) as (leg, _):
+                total = _Point(builder, *map(builder.load, slots))
+                total += weighed(builder.add(column, builder.mul(leg, stride)))
+                builder.store(total.re, slots[0])
+                builder.store(total.im, slots[1])
+            return _Point(builder, *map(builder.load, slots))
+
+        for size in _cases(builder, radix, FIRST_RADICES):
+            fetches = plain, partial(folded, size, own), partial(folded, size, by_lane)
+            for index in _cases(builder, way, (PLAIN, FOLDED, BY_LANE)):
+                _group(builder, size, stride, target, table, fetches[index])
+
+    return types.void(*arrays, types.UniTuple(types.intp, 8)), generate
+
+
+@intrinsic
+def last_pass(_typing: Any, work: Any, radix: Any, groups: Any) -> Any:
+    """The last pass, which leaves each point's magnitude as its real part."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        number = args[1].type
+        start = address(context, builder, work, args[0], number(0))
+        for size in _cases(builder, args[1], RADICES):
+            with cgutils.for_range(builder, args[2]) as group:
+                first = _moved(builder, start, group.index, size * POINT)
+                places = [cgutils.gep(builder, first, j * POINT) for j in range(size)]
+                points = _dft([_read_point(builder, at) for at in places])
+                for point, at in zip(points, places, strict=True):
+                    write(builder, at, magnitude(builder, point.re, point.im))
+
+    return types.void(work, types.intp, types.intp), generate
+
+
+def _cases(builder: Any, value: Any, cases: Iterable[int]) -> Iterator[int]:
+    """The code that is generated for each case runs if `value` equals it."""
+    for case in cases:
+        with builder.if_then(builder.icmp_signed("==", value, value.type(case))):
+            yield case
 
 
 def _moved(builder: Any, pointer: Any, count: Any, elements: int) -> Any:
     return builder.gep(pointer, [builder.mul(count, count.type(elements))])
 
 
-def _group(
-    builder: Any, size: int, stride: Any, source: Any, gains: Any, target: Any, table: Any
-) -> None:
-    number = stride.type
+def _read_point(builder: Any, at: Any) -> _Point:
+    return _Point(builder, read(builder, at), read(builder, cgutils.gep(builder, at, LANES)))
+
+
+def _pair(builder: Any, at: Any) -> list[Any]:
+    """One complex number's parts, each in every lane."""
+    return [broadcast(builder, builder.load(cgutils.gep(builder, at, i))) for i in range(2)]
+
+
+def _group(builder: Any, size: int, stride: Any, start: Any, table: Any, fetch: Any = None) -> None:
+    """`fetch(column, j)` gives the points, if they are not where the results go."""
     with cgutils.for_range(builder, stride) as column:
-
-        def parts(start: Any, j: int, elements: int, gap: int) -> tuple[Any, Any]:
-            first = _moved(
-                builder, _moved(builder, start, column.index, elements), stride, j * elements
-            )
-            return first, builder.gep(first, [number(gap)])
-
-        points = []
-        for j in range(size):
-            point = _Point(builder, *(read(builder, at) for at in parts(source, j, POINT, LANES)))
-            if gains is not None:
-                point = point.scaled(broadcast(builder, builder.load(parts(gains, j, 1, 0)[0])))
-            points.append(point)
-        for j, point in enumerate(_dft(points)):
+        first = _moved(builder, start, column.index, POINT)
+        places = [_moved(builder, first, stride, j * POINT) for j in range(size)]
+        points = [
+            fetch(column.index, j) if fetch else _read_point(builder, at)
+            for j, at in enumerate(places)
+        ]
+        for j, (point, at) in enumerate(zip(_dft(points), places, strict=True)):
             if j and table is not None:
                 row = _moved(builder, table, column.index, 2 * (size - 1))
-                turn = (builder.load(builder.gep(row, [number(2 * j - i)])) for i in (2, 1))
-                point = point.times(*(broadcast(builder, part) for part in turn))
-            re, im = parts(target, j, POINT, LANES)
-            write(builder, re, point.re)
-            write(builder, im, point.im)
+                point = point.times(*_pair(builder, cgutils.gep(builder, row, 2 * j - 2)))
+            write(builder, at, point.re)
+            write(builder, cgutils.gep(builder, at, LANES), point.im)

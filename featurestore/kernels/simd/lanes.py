@@ -1,4 +1,4 @@
-"""A Numba type for eight float32 values in one vector register, and memory to hold them.
+"""A Numba type for the float32 values in one vector register, and memory to hold them.
 
 Kernels combine such values with `+`, `-` and `*`, with each other or with a number on the right.
 LLVM maps them to whatever vectors the processor has. Positions in an
@@ -13,14 +13,17 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
+from numba.core import codegen, config
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from featurestore.kernels.compiled import compiled
 
-LANES = 8
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 16 if "+avx512f" in _FEATURES else 8
+"""Numba keys its cache by the same features, so unlike machines can share an installation."""
 POINT = 2 * LANES
-"""The elements of one complex point: eight real parts, then eight imaginary parts."""
+"""The elements of one complex point: a vector of real parts, then one of imaginary parts."""
 
 VECTOR = ir.VectorType(ir.FloatType(), LANES)
 FUSED = ("contract",)
@@ -28,8 +31,9 @@ MOST_KEPT = 2**24
 
 # Untyped, since Numba's annotations describe code generators and not the calls that they serve.
 intrinsic: Any = extending.intrinsic
-kernel = compiled(error_model="numpy")
-helper: Any = extending.register_jitable(error_model="numpy")
+# They allocate nothing, so they can do without Numba's atomic counting of references.
+kernel = compiled(error_model="numpy", _nrt=False)
+helper: Any = extending.register_jitable(error_model="numpy", _nrt=False)
 
 _kept = threading.local()
 
@@ -130,7 +134,7 @@ def lane(_typing: Any, vector: Any, index: Any) -> Any:
 
 @intrinsic
 def load(_typing: Any, array: Any, at: Any) -> Any:
-    """Eight consecutive elements."""
+    """A vector of consecutive elements."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return read(builder, address(context, builder, array, *args))
@@ -139,8 +143,18 @@ def load(_typing: Any, array: Any, at: Any) -> Any:
 
 
 @intrinsic
+def repeated(_typing: Any, array: Any, at: Any) -> Any:
+    """One element in every lane."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return broadcast(builder, builder.load(address(context, builder, array, *args)))
+
+    return lanes(array, types.intp), generate
+
+
+@intrinsic
 def store(_typing: Any, array: Any, at: Any, vector: Any) -> Any:
-    """Sets eight consecutive elements."""
+    """Sets a vector of consecutive elements."""
 
     def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
         write(builder, address(context, builder, array, *args[:2]), args[2])
@@ -153,28 +167,49 @@ def root(_typing: Any, vector: Any) -> Any:
     """The square root of each lane."""
 
     def generate(_context: Any, builder: Any, _: Any, args: Any) -> Any:
-        kind = ir.FunctionType(VECTOR, [VECTOR])
-        return builder.call(get_or_insert_function(builder.module, kind, "llvm.sqrt.v8f32"), args)
+        return _called(builder, f"llvm.sqrt.v{LANES}f32", *args)
 
     return lanes(lanes), generate
 
 
-@intrinsic
-def columns(_typing: Any, array: Any, at: Any, step: Any) -> Any:
-    """Eight vectors, in which lane `i` of vector `j` is `array[at + i * step + j]`."""
-    result = types.UniTuple(lanes, LANES)
+def magnitude(builder: Any, re: Any, im: Any) -> Any:
+    """In generated code: the length of complex numbers, within 0.0005 dB."""
 
-    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        first = address(context, builder, array, *args[:2])
-        steps = [builder.mul(args[2], args[2].type(i)) for i in range(LANES)]
-        rows = [read(builder, builder.gep(first, [step])) for step in steps]
-        for bit in (4, 2, 1):
+    def fused(*terms: Any) -> Any:
+        return _called(builder, f"llvm.fmuladd.v{LANES}f32", *terms)
+
+    if LANES != 16:
+        return _called(builder, f"llvm.sqrt.v{LANES}f32", fused(re, re, builder.fmul(im, im)))
+    # AVX-512 has a quick reciprocal root. It is exact for powers of 4, so silence stays zero.
+    squared = fused(re, re, fused(im, im, VECTOR([4.0**-50] * LANES)))
+    every_lane = ir.IntType(LANES)(-1)
+    inverse = _called(builder, "llvm.x86.avx512.rsqrt14.ps.512", squared, squared, every_lane)
+    return fused(squared, inverse, VECTOR([-(2.0**-50)] * LANES))
+
+
+def _called(builder: Any, name: str, *args: Any) -> Any:
+    kind = ir.FunctionType(VECTOR, [each.type for each in args])
+    return builder.call(get_or_insert_function(builder.module, kind, name), args)
+
+
+@intrinsic
+def transpose(_typing: Any, source: Any, at: Any, step: Any, target: Any, to: Any, gap: Any) -> Any:
+    """Sets `target[to + j * gap + i]` to `source[at + i * step + j]`, for lanes `i` and `j`."""
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> None:
+        def places(kind: Any, array: Any, first: Any, apart: Any) -> list[Any]:
+            start = address(context, builder, kind, array, first)
+            return [builder.gep(start, [builder.mul(apart, apart.type(i))]) for i in range(LANES)]
+
+        rows = [read(builder, place) for place in places(source, *args[:3])]
+        for bit in (LANES >> shift for shift in range(1, LANES.bit_length())):
             low = [j - bit + LANES if j & bit else j for j in range(LANES)]
             high = [pick + bit for pick in low]
             rows = [
                 _shuffle(builder, rows[i & ~bit], rows[i | bit], high if i & bit else low)
                 for i in range(LANES)
             ]
-        return context.make_tuple(builder, result, rows)
+        for place, row in zip(places(target, *args[3:]), rows, strict=True):
+            write(builder, place, row)
 
-    return result(array, types.intp, types.intp), generate
+    return types.void(source, types.intp, types.intp, target, types.intp, types.intp), generate

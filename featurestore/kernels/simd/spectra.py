@@ -1,4 +1,4 @@
-"""Spectra of eight real frames of any length."""
+"""Spectra of real frames of any length, one in each lane."""
 
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -10,13 +10,14 @@ from featurestore.kernels.simd.fft import fft, interleaved, plan_fft, point, set
 from featurestore.kernels.simd.lanes import (
     LANES,
     POINT,
-    columns,
     filled,
     helper,
     kernel,
+    load,
     root,
     scratch,
     store,
+    transpose,
 )
 from featurestore.kernels.sizes import padded, quick_size, radices
 
@@ -64,9 +65,9 @@ def plan_real_fft(size: int) -> RealFft:
     return RealFft(size, size, *plan, unfolding, *tables, natural, plan.order[-np.arange(needed)])
 
 
-def readable(samples: np.ndarray, length: int) -> np.ndarray:
-    """Samples that `spectra` can read up to `length`. Always read-only, so it compiles once."""
-    view = padded(samples, length + LANES).view()
+def readable(samples: np.ndarray, frames: int, hop: int, size: int) -> np.ndarray:
+    """Samples from which `spectra` can read these frames. Always read-only, so it compiles once."""
+    view = padded(samples, (max(frames, LANES) - 1) * hop + max(size, LANES)).view()
     view.flags.writeable = False
     return view
 
@@ -80,11 +81,10 @@ def spectra(
     work: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Transforms eight frames that start `hop` apart.
+    """Transforms `LANES` frames that start `hop` apart.
 
     Given a window, frames lose their mean and take the window, and `out` gets a vector of
     magnitudes for each bin. With an empty window, `out` gets a complex point for each bin.
-    Frames and window are read up to seven samples past their end.
     """
     size, order, magnitudes = plan.size, plan.order, len(window) > 0
     _gather(samples, hop, size, plan.averaged, window, work)
@@ -143,16 +143,13 @@ def _gather(
             mean = _total(samples, i * hop, averaged) / max(averaged, 1)
             work[i] = mean
             work[LANES + i] = mean - work[i]
-        coarse, fine = point(work, 0)
-        for first in range(0, size, LANES):
-            values = columns(samples, first, hop)
-            for j in range(LANES):
-                store(work, (first + j) * spread, (values[j] - coarse - fine) * window[first + j])
-    else:
-        for first in range(0, size, LANES):
-            values = columns(samples, first, hop)
-            for j in range(LANES):
-                store(work, (first + j) * spread, values[j])
+    coarse, fine = point(work, 0)
+    for next_sample in range(0, size, LANES):
+        # The last samples overlap those before, so that nothing past a frame is read.
+        first = max(min(next_sample, size - LANES), 0)
+        transpose(samples, first, hop, work, first * spread, spread)
+        for j in range(first, min(first + LANES, len(window))):
+            store(work, j * spread, (load(work, j * spread) - coarse - fine) * window[np.uint64(j)])
     if size % 2:
         for j in range(size):
             store(work, j * POINT + LANES, filled(0))
