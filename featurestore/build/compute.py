@@ -1,13 +1,15 @@
 """Computes the missing entries of a batch of recordings, in one pass over each one's audio."""
 
 import json
+import math
 import platform
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from datetime import UTC, datetime
-from typing import NamedTuple
+from itertools import groupby
+from typing import NamedTuple, cast
 
 import numpy as np
 import soundfile
@@ -23,10 +25,13 @@ from featurestore.storage.keys import StoredFeature
 from featurestore.storage.pack import Facts, PackWriter
 from featurestore.storage.writer import EntryWriter
 from featurestore.transforms import Feature
-from featurestore.transforms.pipeline import stream
+from featurestore.transforms.pipeline import Frames, Pieces, stream, stream_clips
+from featurestore.transforms.spectral import Spectral
 
 PACK_BYTES, PACK_SECONDS = 32 << 20, 15
 """A pack is published at either, which bounds what a repair copies and what a kill loses."""
+GROUP_BYTES, GROUP_SAMPLES = 8 << 20, 1 << 16
+"""Clips up to this long are transformed together, until they and their frames take this much."""
 SOFTWARE = (
     f"featurestore {featurestore.__version__}, Python {platform.python_version()}, "
     f"NumPy {np.__version__}, libsndfile {soundfile.__libsndfile_version__}"
@@ -94,11 +99,12 @@ class _Batch:
             if job.audio.samples <= each.longest
         )
         packable = {layout for layout, count in small.items() if count >= FEWEST_PACKED}
-        for job, products in planned:
-            try:
-                self._compute(job, products, packable)
-            except Exception as error:
-                self._blame([job.audio.key], error)
+        for products, group in self._grouped(planned):
+            for job, frames in zip(group, self._together(group, products), strict=True):
+                try:
+                    self._compute(job, products, packable, frames)
+                except Exception as error:
+                    self._blame([job.audio.key], error)
         for layout in list(self._packs):
             self._publish(layout)
 
@@ -135,7 +141,40 @@ class _Batch:
         self._products[key, rate] = _Product(settings, form, method, layout, longest)
         return self._products[key, rate]
 
-    def _compute(self, job: Job, products: list[_Product], packable: set[Layout]) -> None:
+    def _grouped(
+        self, planned: list[tuple[Job, list[_Product]]]
+    ) -> Iterator[tuple[list[_Product], list[Job]]]:
+        """Neighbouring clips that lack the same spectrograms or scalograms. Others are alone."""
+        for _, run in groupby(planned, lambda each: [*map(id, each[1])]):
+            jobs, (products, *_) = zip(*run, strict=True)
+            spectral = all(each.settings.kind in ("stft", "mel", "cwt") for each in products)
+            rate = jobs[0].audio.sample_rate
+            values = 1 + sum(each.form.width / each.form.axes.step / rate for each in products)
+            most = GROUP_BYTES / 4 / values if spectral and self._device != "cuda" else 0
+            group: list[Job] = []
+            held = 0.0
+            for job in jobs:
+                size = job.audio.samples if job.audio.samples <= GROUP_SAMPLES else math.inf
+                if group and held + size >= most:
+                    yield products, group
+                    group, held = [], 0
+                group.append(job)
+                held += size
+            yield products, group
+
+    def _together(self, jobs: list[Job], products: list[_Product]) -> Sequence[Pieces | None]:
+        """Each clip's frames. After a fault there are none, and each meets its own alone."""
+        if len(jobs) > 1:
+            with suppress(Exception):
+                read = (AudioFile(job.location).blocks(job.audio) for job in jobs)
+                clips = [np.concatenate([*blocks]) for blocks in read]
+                features = cast(list[Spectral], [each.settings for each in products])
+                return stream_clips(features, clips, jobs[0].audio.sample_rate)
+        return [None] * len(jobs)
+
+    def _compute(
+        self, job: Job, products: list[_Product], packable: set[Layout], ready: Pieces | None
+    ) -> None:
         audio = job.audio
         samples, rate = audio.samples, audio.sample_rate
         origin = {
@@ -153,14 +192,12 @@ class _Batch:
             for each in products
         ]
         try:
-            blocks = self._followed(AudioFile(job.location).blocks(audio))
-            features = [each.settings for each in products]
-            for index, values in stream(
-                features, blocks, rate, device=self._device, threads=self._threads
-            ):
-                # A transform may use its memory again.
+            if ready is not None:
+                self._advance(samples)
+            for index, values in self._streamed(job, products) if ready is None else ready:
+                # A transform that streams may use its memory again.
                 sink = sinks[index]
-                sink.append(values.copy() if isinstance(sink, list) else values)
+                sink.append(values.copy() if isinstance(sink, list) and not ready else values)
             for product, sink in zip(products, sinks, strict=True):
                 if isinstance(sink, EntryWriter):
                     sink.publish(_stamped(product.method | origin))
@@ -192,6 +229,11 @@ class _Batch:
                 writer.publish(_stamped(product.method))
             except Exception as error:
                 self._blame(writer.keys, error)
+
+    def _streamed(self, job: Job, products: list[_Product]) -> Frames:
+        blocks = self._followed(AudioFile(job.location).blocks(job.audio))
+        features, rate = [each.settings for each in products], job.audio.sample_rate
+        return stream(features, blocks, rate, device=self._device, threads=self._threads)
 
     def _followed(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         for block in blocks:

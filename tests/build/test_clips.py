@@ -11,14 +11,17 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import soundfile
 import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
+import featurestore
 from featurestore import FeatureStore
 from featurestore.audio.info import AudioInfo
 from featurestore.build import compute, run, schedule
 from featurestore.build.plan import CLIP_SAMPLES, Job
+from featurestore.errors import AudioError
 from featurestore.folders import LocalFolder, Stamp
 from featurestore.parallel import Local, executor
 from featurestore.storage import pack
@@ -133,6 +136,32 @@ def test_a_failed_write_costs_only_the_clips_of_its_pack(clips, monkeypatch, nth
     assert not list((clips.folder / "store/staging").iterdir())
     assert clips.counts() == (failed, 100 - failed, 0)
     clips.assert_right(CLIPS)
+
+
+def test_clips_are_transformed_together_and_one_that_fails_costs_no_other(clips, monkeypatch):
+    clips.features["scalogram"] = {"kind": "cwt", "bins": 20}
+    blocks, together = compute.AudioFile.blocks, Mock(wraps=compute.stream_clips)
+
+    def failing(file, *given):
+        if file.name == CLIPS[3]:
+            raise AudioError("it is cut short")
+        return blocks(file, *given)
+
+    def break_a_clip(kind, title, work):
+        if kind == "compute":
+            monkeypatch.setattr(compute.AudioFile, "blocks", failing)
+        return work()
+
+    monkeypatch.setattr(compute, "stream_clips", together)
+    monkeypatch.setattr(compute, "GROUP_BYTES", 2**17)
+    (fault,) = clips.build(workers=1, observe=break_a_clip).failed
+    assert (fault.recording, together.call_count > 1) == (CLIPS[3], True)
+    monkeypatch.undo()
+    assert clips.counts() == (2, 198, 0)
+    store = clips.store()
+    for name in CLIPS[::3]:
+        alone = featurestore.cwt(*soundfile.read(clips.audio / name), bins=20)
+        np.testing.assert_array_equal(store.read("pups", "scalogram", name), alone)
 
 
 def test_two_builds_at_once_leave_one_copy(clips):
