@@ -70,13 +70,13 @@ def write_catalog(folder: Path, features: dict, store: str = "store", **more: ob
     (folder / "data_catalog.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
 
 
-def write_clips(folder: Path, count: int, rate: int = 16_000) -> None:
-    """Simulated clips of 0.5 to 1.5 s, each different, with a label sheet."""
+def write_clips(folder: Path, count: int, rate: int = 16_000, samples: int = 0) -> None:
+    """Different simulated clips of so many `samples`, or 0.5 to 1.5 s, with a label sheet."""
     (folder / "recordings").mkdir(parents=True)
     source = pup(60, group="WT", subject=0, seed=0, sample_rate=rate)
     rows = ["path,mouse,genotype,set"]
     for number in range(count):
-        start, length = number * 131 % (58 * rate), rate // 2 + number * 7919 % rate
+        start, length = number * 131 % (58 * rate), samples or rate // 2 + number * 7919 % rate
         soundfile.write(folder / f"recordings/{number}.wav", source[start : start + length], rate)
         rows.append(f"{number}.wav,m{number % 8},{'WT' if number % 2 else 'ASD'},train")
     (folder / "labels.csv").write_text("\n".join(rows))

@@ -6,13 +6,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import chdir
 from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 import featurestore
 from benchmarks import harness
-from benchmarks.commands import FIVE
+from benchmarks.commands import FIVE, write_catalog, write_clips
 from benchmarks.harness import Row
 from featurestore.simulate import pup
 from featurestore.transforms.pipeline import stream
@@ -21,6 +24,8 @@ from featurestore.transforms.stft import Stft
 RATE, SECONDS = 300_000, 30
 PUBLISHED = [{key: each[key] for key in ("window", "bins")} for each in FIVE.values()]
 PEER_BLOCK, PEER_BLOCKS = 8192, 24
+CLIPS, CLIP_RATE, CLIP_SAMPLES = 2000, 16_000, 3200
+FCWT = "`fcwt` at its best"
 
 # One thread's work is its CPU time, which other programs disturb less than the wall clock.
 fastest = partial(harness.fastest, clock=time.process_time)
@@ -41,17 +46,44 @@ def rows() -> Iterator[Row]:
 def _scalograms(samples: np.ndarray) -> Iterator[Row]:
     """The peers get a sample of the blocks, and pay for no overlap, magnitudes or smoothing."""
     blocks = samples[: PEER_BLOCK * PEER_BLOCKS].reshape(PEER_BLOCKS, -1)
-    work = "Scalogram, 500 rows, 30 s at 300 kHz, one thread"
+    ours = partial(featurestore.cwt, samples, RATE, device="cpu")
+    work = "Scalogram, {} rows, 30 s at 300 kHz, one thread"
+    own, fcwt, ssqueezepy = beside_fcwt(ours, len(samples), blocks, _ssqueezepy(blocks))
+    yield Row(work.format(500), FCWT, own, fcwt, must=36, goal=60)
+    yield Row(work.format(500), "ssqueezepy", own, ssqueezepy, must=1)
+    times = beside_fcwt(partial(ours, bins=50), len(samples), blocks, bins=50)
+    yield Row(work.format(50), FCWT, *times, must=20, goal=30)
+    yield _clips_in_a_build(blocks)
+
+
+def _clips_in_a_build(blocks: np.ndarray) -> Row:
+    """We also find, hash, decode and store the clips, which the peer does not."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, stores = Path(scratch), count()
+        write_clips(folder, CLIPS, CLIP_RATE, CLIP_SAMPLES)
+
+        def build() -> None:
+            write_catalog(folder, {"scalogram": {"kind": "cwt"}}, store=f"store{next(stores)}")
+            featurestore.FeatureStore(folder / "data_catalog.yaml").build(workers=1, device="cpu")
+
+        times = beside_fcwt(build, CLIPS * CLIP_SAMPLES, blocks[:8], rate=CLIP_RATE)
+    work = f"Scalograms of {CLIPS:,} clips of 0.2 s at 16 kHz, from files to store, one worker"
+    return Row(work, FCWT, *times, must=10, goal=30)
+
+
+def beside_fcwt(
+    ours: Callable[[], object],
+    samples: int,
+    blocks: np.ndarray,
+    *others: Callable[[], object],
+    repeats: int = 5,
+    **settings: Any,
+) -> list[float]:
+    """Our time, and then the times for so many samples of fCWT's faster plan and of any others."""
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        ours, *peers = fastest(
-            lambda: featurestore.cwt(samples, RATE, device="cpu"),
-            fcwt_blocks(blocks),
-            fcwt_blocks(blocks, planned=True),
-            _ssqueezepy(blocks),
-        )
-    *fcwt, ssqueezepy = (seconds * len(samples) / blocks.size for seconds in peers)
-    yield Row(work, "`fcwt` at its best", ours, min(fcwt), must=20, goal=30)
-    yield Row(work, "ssqueezepy", ours, ssqueezepy, must=1)
+        plans = [fcwt_blocks(blocks, planned=each, **settings) for each in (False, True)]
+        own, plain, planned, *rest = fastest(ours, *plans, *others, repeats=repeats)
+    return [own, *(each * samples / blocks.size for each in (min(plain, planned), *rest))]
 
 
 def fcwt_blocks(

@@ -6,7 +6,7 @@ import numpy as np
 
 import featurestore
 from benchmarks.harness import duration
-from benchmarks.transforms import PEER_BLOCK, fastest, fcwt_blocks, scipy_bands
+from benchmarks.transforms import PEER_BLOCK, beside_fcwt, fastest, scipy_bands
 
 # The sample rate, the seconds, and the settings.
 SPECTROGRAMS = [
@@ -20,7 +20,10 @@ SPECTROGRAMS = [
 SCALOGRAMS = [
     (16_000, 0.2, {}),
     (16_000, 3600, {}),
+    (16_000, 3, {}),
+    (250_000, 0.2, {}),
     (44_100, 60, {}),
+    (22_050, 60, {"bins": 20, "fmin": 100}),
     (250_000, 10, {"bins": 50}),
     (500_000, 5, {"bins": 2000}),
     (300_000, 10, {"fmin": 60_000, "fmax": 70_000}),
@@ -34,15 +37,17 @@ def main() -> None:
         for rate, seconds, settings in cases:
             samples = random.standard_normal(round(rate * seconds), np.float32) / 10
             ours = partial(getattr(featurestore, kind), samples, rate, device="cpu", **settings)
+            repeats = 1 if seconds > 100 else 5
             if kind == "stft":
-                peer, share = partial(scipy_bands, samples, rate, **settings), 1.0
+                peer = partial(scipy_bands, samples, rate, **settings)
+                own, theirs = fastest(ours, peer, repeats=repeats)
             else:
                 blocks = np.resize(samples, (4, PEER_BLOCK))
-                peer, share = fcwt_blocks(blocks, rate, **settings), blocks.size / len(samples)
-            own, theirs = fastest(ours, peer, repeats=1 if seconds > 100 else 3)
+                how = {"rate": rate, "repeats": repeats} | settings
+                own, theirs = beside_fcwt(ours, len(samples), blocks, **how)
             given = ", ".join(f"{key} {value:g}" for key, value in settings.items()) or "defaults"
             audio = f"{seconds:,g} s at {rate / 1000:g} kHz"
-            ratio = theirs / share / own
+            ratio = theirs / own
             print(f"| `{kind}` | {audio} | {given} | {duration(own)} | {ratio:.1f}x |", flush=True)
 
 
