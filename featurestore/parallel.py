@@ -99,7 +99,7 @@ class Executor(ABC):
     ) -> None:
         """`function` gives a result or a `Fault` for each item. `done` gets them in this thread.
 
-        The items of a batch whose worker dies are tried again alone, so that only the cause fails.
+        A batch whose worker dies is tried again in ever smaller halves, so only the cause fails.
         """
 
         def task(batch: list[Item]) -> Task:
@@ -109,7 +109,14 @@ class Executor(ABC):
         def survived(batch: list[Item], results: Sequence[Any] | None) -> Sequence[Any]:
             if results is not None:
                 return results
-            return [(self._alone(task([item]), True) or [DIED])[0] for item in batch]
+            if len(batch) == 1:
+                return self._alone(task(batch), True) or [DIED]
+            halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+            return [
+                result
+                for half in halves
+                for result in survived(half, self._alone(task(half), True) if half[1:] else None)
+            ]
 
         def observed(batch: list[Item]) -> Sequence[Any]:
             own = task(batch)
@@ -129,6 +136,9 @@ class Executor(ABC):
     def device(self, wanted: str) -> str:
         """The device that its workers may use."""
         return wanted
+
+    def prepare(self, module: str) -> None:  # noqa: B027
+        """Have any worker processes here start, and import a module, while this one works on."""
 
     @abstractmethod
     def _run(
@@ -167,6 +177,13 @@ class Local(Executor):
     def __init__(self, count: Callable[[], int], observe: Observer, closing: ExitStack) -> None:
         super().__init__(count, observe, closing)
         self._shared, self._starting = cache(lambda: self._pool(self.count)), threading.Lock()
+
+    def prepare(self, module: str) -> None:
+        from loky import BrokenProcessPool
+
+        with self._starting, suppress(BrokenProcessPool):
+            for _ in range(self.count):
+                self._shared().submit(_import, module)
 
     def _run(
         self, tasks: list[Task], done: Callable[[int, Any], object], apart: bool = False
@@ -344,6 +361,10 @@ def _in_this_release(work: Callable[[], Any]) -> Callable[[], tuple[str, Any]]:
         ), None
 
     return checked
+
+
+def _import(module: str) -> None:
+    import_module(module)
 
 
 def _settle(parent: int) -> None:

@@ -18,6 +18,9 @@ from featurestore.storage.refs import Refs
 from featurestore.transforms.device import resolve_device
 from featurestore.transforms.own import Own
 
+MANY_RECORDINGS = 100
+"""From this many on, clips are packed. Fewer are easier to look at, each in its own folder."""
+
 
 def build(
     refs: Refs,
@@ -35,13 +38,14 @@ def build(
     root.check_format(refs.store)
     chosen = None if features is None else refs.catalog.expanded(features)
     plans = [_plan(refs, name, chosen, pool, progress) for name in datasets]
+    packed = sum(len(plan.found.recordings) for plan in plans) >= MANY_RECORDINGS
     with ExitStack() as claimed:
         if not dry_run and (jobs := _jobs(refs, plans)):
             from featurestore.build.schedule import schedule
 
             root.create(refs.store)
             claim = claimed.enter_context(refs.claimed(_claims(plans)))
-            faults = schedule(refs.store, claim, jobs, pool, device, progress)
+            faults = schedule(refs.store, claim, jobs, packed, pool, device, progress)
             for plan in plans if faults else ():
                 plan.reject(refs.store, faults)
         for plan in () if dry_run else plans:
@@ -49,7 +53,7 @@ def build(
     summary = Summary(dry_run=dry_run)
     for plan in plans:
         plan.found.refuse_losses()
-        report(plan, summary)
+        report(plan, summary, packed)
     summary.seconds = time.perf_counter() - began
     return summary
 
