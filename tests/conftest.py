@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from featurestore.process import WINDOWS
 from tests.lab import Lab
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -40,3 +41,8 @@ def _own_state(tmp_path_factory):
         for name in ("XDG_STATE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
             patch.setenv(name, str(tmp_path_factory.mktemp("state")))
         yield
+
+
+@pytest.fixture(autouse=WINDOWS)
+def _without_links(monkeypatch):
+    monkeypatch.setattr(Path, "symlink_to", lambda *_: pytest.skip("Windows lets few users link"))

@@ -1,9 +1,11 @@
 import csv
 
 import pandas as pd
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from featurestore.process import WINDOWS
 from featurestore.text import printable, read_csv, write_csv
 
 
@@ -23,6 +25,7 @@ def test_signed_labels_and_genotypes_are_written_as_they_are(tmp_path):
     assert (tmp_path / "table.csv").read_text().split() == ["label", "-1", "+/-", "'-1+2"]
 
 
+@pytest.mark.skipif(WINDOWS, reason="no name can hold one")
 def test_a_terminal_is_given_no_control_codes(lab):
     assert printable("é\x1b[2J\u202e\udcff") == "é\\x1b[2J\\u202e\\udcff"
     (lab.audio / "[red]\x1b[31m.wav").write_text("not sound")

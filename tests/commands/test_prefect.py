@@ -21,6 +21,7 @@ import xarray as xr
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
+from featurestore.process import WINDOWS
 from featurestore.simulate import write_cohort
 from flows.server import client_environment
 from tests import reference
@@ -50,7 +51,7 @@ class Serve:
 
     @property
     def exported(self):
-        lines = re.findall(r"^  export (.*)", self.printed(), re.M)
+        lines = re.findall(r"^  (?:export |\$env:)(.*)", self.printed(), re.M)
         assert lines, self.printed()
         return dict(shlex.split(line)[0].split("=", 1) for line in lines)
 
@@ -198,11 +199,12 @@ def test_the_deployments_build_real_recordings_report_a_bad_one_and_train(real_d
     assert [task["name"] for task in wait_until(lambda: listed("task_runs"))] == ["BM003.wav"]
     assert "Computed 2 arrays" in listed("artifacts")[0]["data"]
 
-    (lab.audio / "<b>{notes}.wav").write_text("not sound")
+    stray = "{notes}.wav" if WINDOWS else "<b>{notes}.wav"
+    (lab.audio / stray).write_text("not sound")
     result = run("build-features/local", "dataset=pups")
     assert result.returncode == 1
     (failed,) = (each["state"] for each in listed("flow_runs") if each["state_type"] == "FAILED")
-    assert "<b>{notes}.wav (pups): not an audio file" in failed["message"]
+    assert f"{stray} (pups): not an audio file" in failed["message"]
     assert not any("<b>" in artifact["data"] for artifact in listed("artifacts"))
 
     write_cohort(lab.folder / "simulated", subjects=12, seconds=1, sample_rate=32_000)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from featurestore.axes import END, START, Axes
 from featurestore.catalog.experiment import Segment
 from featurestore.errors import FeatureStoreError
+from featurestore.process import WINDOWS
 from featurestore.reading.segments import Segments, Track
 from featurestore.splits.segments import thinned
 from featurestore.transforms.stft import Stft
@@ -122,7 +123,7 @@ def test_an_experiments_sides_share_no_subject_and_follow_its_settings(original)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["spawn"] if WINDOWS else ["fork", "spawn"])
 def test_data_loader_workers_give_the_same_segments(original, method):
     import torch
 
