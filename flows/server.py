@@ -123,7 +123,12 @@ def _local_server(port: int, environment: dict[str, str]) -> Iterator[None]:
         try:
             deadline = time.monotonic() + STARTUP_SECONDS
             while _refusal():
-                if server.poll() is not None or time.monotonic() > deadline:
+                if time.monotonic() > deadline:
+                    raise FeatureStoreError(
+                        f"the Prefect server did not answer within {STARTUP_SECONDS} s."
+                        " Try again when this machine is less busy."
+                    )
+                if server.poll() is not None:
                     log.seek(0)
                     last = log.read().strip().rpartition("\n")[2]
                     raise FeatureStoreError(f"the Prefect server did not start: {last}")
