@@ -7,7 +7,6 @@ import platform
 import signal
 import sys
 import threading
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +22,7 @@ import xxhash
 
 import featurestore
 from featurestore.errors import Fault, FeatureStoreError
-from featurestore.process import own_process
+from featurestore.process import end_with, own_process
 
 Item = TypeVar("Item")
 Observer = Callable[[str, str, Callable[[], Any]], Any]
@@ -100,7 +99,7 @@ class Executor(ABC):
     ) -> None:
         """`function` gives a result or a `Fault` for each item. `done` gets them in this thread.
 
-        The items of a batch whose worker dies are tried again alone, so that only the cause fails.
+        A batch whose worker dies is tried again in ever smaller halves, so only the cause fails.
         """
 
         def task(batch: list[Item]) -> Task:
@@ -110,7 +109,14 @@ class Executor(ABC):
         def survived(batch: list[Item], results: Sequence[Any] | None) -> Sequence[Any]:
             if results is not None:
                 return results
-            return [(self._alone(task([item]), True) or [DIED])[0] for item in batch]
+            if len(batch) == 1:
+                return self._alone(task(batch), True) or [DIED]
+            halves = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+            return [
+                result
+                for half in halves
+                for result in survived(half, self._alone(task(half), True) if half[1:] else None)
+            ]
 
         def observed(batch: list[Item]) -> Sequence[Any]:
             own = task(batch)
@@ -130,6 +136,9 @@ class Executor(ABC):
     def device(self, wanted: str) -> str:
         """The device that its workers may use."""
         return wanted
+
+    def prepare(self, module: str) -> None:  # noqa: B027
+        """Have any worker processes here start, and import a module, while this one works on."""
 
     @abstractmethod
     def _run(
@@ -169,6 +178,13 @@ class Local(Executor):
         super().__init__(count, observe, closing)
         self._shared, self._starting = cache(lambda: self._pool(self.count)), threading.Lock()
 
+    def prepare(self, module: str) -> None:
+        from loky import BrokenProcessPool
+
+        with self._starting, suppress(BrokenProcessPool):
+            for _ in range(self.count):
+                self._shared().submit(_import, module)
+
     def _run(
         self, tasks: list[Task], done: Callable[[int, Any], object], apart: bool = False
     ) -> None:
@@ -202,7 +218,8 @@ class Local(Executor):
     def _pool(self, count: int) -> Any:
         from loky import ProcessPoolExecutor
 
-        pool = ProcessPoolExecutor(count, env=ONE_THREAD | NO_RESTARTS, initializer=_settle)
+        settle = partial(_settle, os.getpid())
+        pool = ProcessPoolExecutor(count, env=ONE_THREAD | NO_RESTARTS, initializer=settle)
         self._closing.callback(lambda: pool.shutdown(kill_workers=self.stopping.is_set()))
         return pool
 
@@ -346,18 +363,15 @@ def _in_this_release(work: Callable[[], Any]) -> Callable[[], tuple[str, Any]]:
     return checked
 
 
-def _settle() -> None:
+def _import(module: str) -> None:
+    import_module(module)
+
+
+def _settle(parent: int) -> None:
     """Leave Ctrl-C to the parent, and end when it does."""
     own_process()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    parent = os.getppid()
-
-    def follow() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    threading.Thread(target=follow, daemon=True).start()
+    end_with(parent)
 
 
 @cache

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from featurestore.process import WINDOWS
 from tests.lab import Lab
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -26,9 +27,22 @@ def lab(tmp_path):
     return Lab(tmp_path / "lab")
 
 
+@pytest.fixture
+def clips(lab):
+    """A lab with enough short clips for a build to pack them."""
+    lab.record_clips()
+    return lab
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_state(tmp_path_factory):
     """Which runs are trusted is noted here, and not in the home folder."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        for name in ("XDG_STATE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
+            patch.setenv(name, str(tmp_path_factory.mktemp("state")))
         yield
+
+
+@pytest.fixture(autouse=WINDOWS)
+def _without_links(monkeypatch):
+    monkeypatch.setattr(Path, "symlink_to", lambda *_: pytest.skip("Windows lets few users link"))

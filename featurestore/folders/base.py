@@ -29,7 +29,7 @@ class Stamp(NamedTuple):
     size: int
     modified: float
     change: int | str
-    """The inode's change time in nanoseconds, or the object's ETag."""
+    """The time of the last change in nanoseconds, a sample of the bytes, or an object's ETag."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,10 @@ class Folder(ABC):
     @abstractmethod
     def read_into(self, name: str, buffer: memoryview) -> tuple[int, bytes]:
         """Fill the buffer from a file's start. Gives the bytes filled, and the rest of the file."""
+
+    @abstractmethod
+    def read_part(self, name: str, offset: int, buffer: memoryview) -> int:
+        """Fill the buffer from an offset in a file, as far as that goes. Gives the bytes filled."""
 
     @abstractmethod
     def open(self, name: str) -> BinaryIO: ...
