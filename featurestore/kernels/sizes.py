@@ -5,7 +5,7 @@ from math import ceil
 
 import numpy as np
 
-RADICES = (4, 6, 8, 2, 3, 5, 7, 11)
+RADICES = (4, 6, 2, 3, 5, 7, 11)
 """In the order of the passes. Even ones go first, so that strides spread over the cache's sets."""
 
 

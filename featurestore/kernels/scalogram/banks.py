@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import groupby
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -76,7 +77,7 @@ def _bank(
 
 
 @lru_cache(maxsize=2**14)
-def envelope_density(wavelet: Wavelet, centre: np.ndarray) -> int:
+def envelope_density(wavelet: Wavelet, centre: Any) -> int:
     """How many samples of a row's envelope a frame has, on every device."""
     low, high = wavelet.band(centre)
     least = SLOW_DENSITY if wavelet.width(centre) < SLOW_WIDTH else LEAST_DENSITY

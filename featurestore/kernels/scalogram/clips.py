@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import groupby
 from math import ceil, floor
+from typing import Any
 
 import numpy as np
 
@@ -50,7 +51,7 @@ class Clips:
         self.wavelet, self._rows = wavelet, len(centres)
         self.margin = max(ceil(ROLL_OFF_REACH / wavelet.hop), LEAST_MARGIN)
 
-        def kind(centre: np.ndarray) -> tuple[int, int]:
+        def kind(centre: Any) -> tuple[int, int]:
             return envelope_density(wavelet, centre), 1 + int(wavelet.reach(centre) > self.margin)
 
         runs = [(*key, np.array(list(run))) for key, run in groupby(centres, kind)]

@@ -21,7 +21,7 @@ from featurestore.kernels.simd.lanes import (
     store,
 )
 
-SHORTEST = 12
+SHORTEST = 8
 """A filter's FFT needs a first pass and a last one."""
 
 

@@ -23,7 +23,7 @@ from featurestore.kernels.simd.lanes import (
 )
 from featurestore.kernels.sizes import RADICES
 
-FIRST_RADICES = (4, 6, 8)
+FIRST_RADICES = (4, 6)
 """An FFT whose size is a multiple of 4 starts with one of these."""
 PLAIN, FOLDED, BY_LANE = range(3)
 """The ways to weigh points. `PLAIN` takes as many adjacent points as the FFT has. `FOLDED` takes

@@ -19,7 +19,8 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from featurestore.kernels.compiled import compiled
 
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_GIVEN = getattr(config, "CPU_FEATURES", None)
+_FEATURES = codegen.get_host_cpu_features() if _GIVEN is None else _GIVEN
 LANES = 16 if "+avx512f" in _FEATURES else 8
 """Numba keys its cache by the same features, so unlike machines can share an installation."""
 POINT = 2 * LANES
