@@ -1,6 +1,6 @@
-"""Subject UAR of logistic regression on each feature, for every real task.
+"""Subject UAR of the baseline, and of logistic regression on each feature, for every real task.
 
-    python -m benchmarks.tasks DATA [ROW...]
+    python -m benchmarks.tasks DATA [ROW...] [--task NAME]
 
 DATA holds `als` and `voices`. The eGeMAPS row needs `pip install opensmile`.
 """
@@ -23,7 +23,7 @@ from featurestore.target import uar
 from models.classical.methods import METHODS
 from models.runs.training import train
 
-SEEDS = range(3)
+SEEDS, LOGISTIC = range(3), "logistic_regression"
 ROLES = {
     "als": {"label": "group"},
     "voices": {"subject": "speaker", "label": "age_group", "split": "official_split"},
@@ -41,7 +41,7 @@ EMBEDDINGS = {
     "wav2vec2": {"kind": "embedding", "model": "facebook/wav2vec2-base-960h"},
 }
 ROWS = {"baseline": None, "spectrogram": ["spectrogram"], "mel": ["mel"], "eGeMAPS": None}
-ROWS |= {name: [name] for name in EMBEDDINGS}
+ROWS |= {"mel and mfcc": ["mel", "mfcc"]} | {name: [name] for name in EMBEDDINGS}
 
 
 def started(folder: Path, audio: Path) -> FeatureStore:
@@ -69,7 +69,7 @@ def egemaps(store: FeatureStore) -> pd.DataFrame:
 
 def peer_score(store: FeatureStore, experiment: Experiment, measures: pd.DataFrame) -> float:
     """The same sides, method and choice of its setting. A subject gets its mean probability."""
-    method, answers = METHODS["logistic_regression"], []
+    method, answers = METHODS[LOGISTIC], []
     for part in partition_subjects(store, experiment).parts:
         x, y = measures.loc[part.table["recording"]], part.target.encoded(part.table["target"])
         learned, valid, test = (part.rows(side).to_numpy() for side in ("train", "valid", "test"))
@@ -82,23 +82,28 @@ def peer_score(store: FeatureStore, experiment: Experiment, measures: pd.DataFra
     return uar(cases["truth"].to_numpy(), np.asarray(cases["answer"] >= 0.5, int))
 
 
-def main(data: Path, rows: Annotated[list[str] | None, typer.Argument()] = None) -> None:
-    print(f"| Features | {' | '.join(TASKS)} |\n|---|{'--:|' * len(TASKS)}")
+def main(
+    data: Path,
+    rows: Annotated[list[str] | None, typer.Argument()] = None,
+    task: list[str] | None = None,
+) -> None:
+    tasks = {name: TASKS[name] for name in task or TASKS}
+    print(f"| Features | {' | '.join(tasks)} |\n|---|{'--:|' * len(tasks)}")
     with TemporaryDirectory() as made:
         stores = {name: started(Path(made), data.resolve() / name) for name in ROLES}
         for row in rows or ROWS:
             peer = {name: egemaps(own) for name, own in stores.items() if row == "eGeMAPS"}
             cells = []
-            for task, (dataset, changes, split) in TASKS.items():
+            for title, (dataset, changes, split) in tasks.items():
                 store, scores = stores[dataset], []
                 given = store.catalog.experiment("baseline").model_dump(exclude_unset=True)
-                given |= changes | ({"features": ROWS[row]} if ROWS[row] else {})
+                given |= changes | ({"features": ROWS[row], "model": LOGISTIC} if ROWS[row] else {})
                 for seed in SEEDS:
                     own = Experiment.model_validate(given | {"split": split | {"seed": seed}})
                     if peer:
                         scores.append(peer_score(store, own, peer[dataset]))
                         continue
-                    out = Path(made, f"{row}-{task}-{seed}")
+                    out = Path(made, f"{row}-{title}-{seed}")
                     run = train(store, row, own, out=out, findings=[], report=False)
                     scores.append(run.metrics["test"]["subject"]["uar"])
                 cells.append(f"{mean(scores):.2f}")

@@ -140,7 +140,7 @@ class CnnLearner(NetworkLearner):
             chosen = self._probabilities(batch).argmax()
             inputs = [values.requires_grad_() for values in batch.inputs]
             for member in self.members:
-                answer = member(*inputs)[0]
+                answer = member(*map(torch.clone, inputs))[0]  # A network may alter them.
                 (answer[chosen] - (0 if self.regression else answer.mean())).backward()
             for found, values in zip(maps.values(), inputs, strict=True):
                 assert values.grad is not None

@@ -83,7 +83,8 @@ def segments_a_pass(
 
     with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, torch.as_tensor):
         # With its input's gradient a first block saves more, which leaves room for the gradients.
-        network.eval()(*[torch.zeros(1, *own, device=device, requires_grad=True) for own in shapes])
+        inputs = (torch.zeros(1, *shape, device=device, requires_grad=True) for shape in shapes)
+        network.eval()(*map(torch.clone, inputs))
     each = sum(t.untyped_storage().nbytes() for at, t in saved.items() if at not in weights)
     saved.clear()
     if device.type == "cuda":

@@ -124,7 +124,7 @@ def test_real_vowels_have_no_pauses_and_their_healthy_speakers_are_the_control(r
     catalog = tmp_path / "data_catalog.yaml"
     write_starter(catalog, str(real_data / "als"), real_data / "als" / "labels.csv", {}, [])
     store = FeatureStore(catalog)
-    store.build(features=["mel", "mfcc"], workers=1, device="cpu")
+    store.build(features=["spectrogram"], workers=1, device="cpu")
     assert store.segments_for("baseline", "test").target.positive == "ALS"
     found = set(checks(audit(store, "baseline")))
     assert "no pauses" in found
