@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from featurestore.transforms.direct import calls, cwt, mel, stft
     from featurestore.transforms.own import Framewise
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["FeatureStore", "FeatureStoreError", "Framewise", "calls", "cwt", "mel", "stft"]
 
 # Imported on first use, as are the modules, so that the command line starts quickly.
