@@ -1,6 +1,6 @@
 """Time and memory of whole commands, at the challenge's size and at ten times the usual one.
 
-`python -m benchmarks.scale [corpus] [calls] [growth] [interfaces]` prints tables.
+`python -m benchmarks.scale [corpus] [calls] [growth] [interfaces] [study]` prints tables.
 It needs 30 GB of disk.
 """
 
@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import soundfile
+import yaml
 
 from benchmarks import commands
 from benchmarks.commands import FIVE, SHIPPED, THREE, Cost, write_catalog, write_clips
@@ -29,6 +30,19 @@ def run(folder: Path, *words: object) -> Cost:
 
 def python(folder: Path, code: str) -> Cost:
     return commands.measured(folder, sys.executable, "-c", code, watch_memory=True)
+
+
+def flow(folder: Path, module: str, call: str) -> tuple[Cost, str]:
+    cost = python(
+        folder,
+        "import os; os.environ |= {'PREFECT_HOME': 'prefect', 'PREFECT_LOGGING_LEVEL': 'ERROR'}\n"
+        "import time; from flows.server import prefect_server\n"
+        "with prefect_server():\n"
+        f"    import flows.{module} as own\n"
+        f"    began = time.perf_counter(); own.{call}\n"
+        "    open('seconds', 'w').write(str(time.perf_counter() - began))",
+    )
+    return cost, f"the flow itself: {duration(float((folder / 'seconds').read_text()))}"
 
 
 def corpus(folder: Path) -> Iterator[Line]:
@@ -97,17 +111,10 @@ def interfaces(folder: Path) -> Iterator[Line]:
     write_catalog(folder, FIVE, store="wav")
     yield "`build`: two recordings of 5 minutes, 5 features", run(folder, "build")
     write_catalog(folder, FIVE, store="flow")
-    flow = (
-        "import os; os.environ |= {'PREFECT_HOME': 'prefect', 'PREFECT_LOGGING_LEVEL': 'ERROR'}\n"
-        "import time; from flows.server import prefect_server\n"
-        "with prefect_server():\n"
-        "    from flows.build import build_features\n"
-        "    began = time.perf_counter(); build_features()\n"
-        "    open('seconds', 'w').write(str(time.perf_counter() - began))"
+    yield (
+        "The same as a flow, with a new Prefect server",
+        *flow(folder, "build", "build_features()"),
     )
-    cost = python(folder, flow)
-    itself = duration(float((folder / "seconds").read_text()))
-    yield "The same as a flow, with a new Prefect server", cost, f"the flow itself: {itself}"
     resampled = {name: given | {"sample_rate": 250_000} for name, given in FIVE.items()}
     write_catalog(folder, resampled, store="resampled")
     yield "The same, resampled to 250 kHz", run(folder, "build")
@@ -119,8 +126,38 @@ def interfaces(folder: Path) -> Iterator[Line]:
     yield "The same, from FLAC", run(folder, "build")
 
 
+def study(scratch: Path) -> Iterator[Line]:
+    """Each step of a study, with the usual number of pups and with ten times as many."""
+    store = "import featurestore as f; store = f.FeatureStore(); "
+    for count in (32, 320):
+        folder, pups = scratch / str(count), f"{count} pups of 4 s"
+        write_cohort(folder, subjects=count, seconds=4, sample_rate=250_000, split=False)
+        yield f"`init`: {pups}", run(folder, "init", "recordings", "--labels", "labels.csv")
+        catalog = yaml.safe_load((folder / "data_catalog.yaml").read_text())
+        catalog["datasets"]["recordings"]["annotations"] = "marks"
+        quick = {"features": ["calls", "spectrogram"], "model": "logistic_regression"}
+        catalog["experiments"]["baseline"] |= quick
+        yield "`build`", run(folder, "build")
+        yield (
+            "`calls`, as Raven tables",
+            run(folder, "calls", "--format", "raven", "--out", "marks"),
+        )
+        (folder / "data_catalog.yaml").write_text(yaml.safe_dump(catalog))
+        yield "`calls`, with its page", run(folder, "calls", "--out", "c.csv", "--page", "c.html")
+        yield "Python: `calls`", python(folder, store + "store.calls('recordings')")
+        yield "Python: `annotations`", python(folder, store + "store.annotations('recordings')")
+        yield "`compare`", run(folder, "compare")
+        yield "`compare --within`", run(folder, "compare", "--within", "annotations", "--out", "w")
+        yield "Python: `compare`", python(folder, store + "store.compare('recordings')")
+        yield "The flow `compare-groups`", *flow(folder, "compare", "compare_groups()")
+        yield "`plot`", run(folder, "plot")
+        yield "`export`", run(folder, "export", "recordings", "spectrogram", "--out", "s.nc")
+        yield "`train`: logistic regression", run(folder, "train", "baseline")
+        yield "`predict`", run(folder, "predict", "runs/baseline", "recordings")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (corpus, calls, growth, interfaces)}
+    parts = {part.__name__: part for part in (corpus, calls, growth, interfaces, study)}
     print("| Command | Time | Peak memory | Cores busy | |\n|---|--:|--:|--:|---|")
     for name in sys.argv[1:] or parts:
         with TemporaryDirectory() as scratch:
