@@ -17,7 +17,7 @@ from featurestore.reading.segments import Segments
 from featurestore.splits.exposure import Exposure
 from featurestore.target import Target
 
-TRIAL_SHARE = 0.1
+TRIAL_SHARE, FEWEST_TRIAL_UPDATES = 0.1, 30
 """How much of its training a network gets in a sweep's brief trial."""
 
 History = dict[str, list[dict[str, float]]]

@@ -74,7 +74,9 @@ def findings(
         ["lesser", "p"], kind="stable"
     )
     said = [
-        _found(row, scales[row.measure]) for row in ranked.itertuples() if row.family != "spectrum"
+        _found(row, scales[row.measure]) + _averaged(row, found)
+        for row in ranked.itertuples()
+        if row.family != "spectrum"
     ]
     for stretch in _neighbours(found[found["family"] == "spectrum"], list(bands)):
         row = next(stretch.loc[[stretch["p"].idxmin()]].itertuples())
@@ -125,6 +127,15 @@ def _neighbours(found: pd.DataFrame, bands: list[str]) -> Iterator[pd.DataFrame]
 def _found(row: Any, scale: Scale, subject: str = "") -> str:
     size, evidence = _size(row, scale)
     return f"{subject or scale.heading} is {size} {_direction(row)} ({evidence})."
+
+
+def _averaged(row: Any, found: pd.DataFrame) -> str:
+    """An overall difference can come wholly from one value of the other factor."""
+    varying = found["factor"][found["kind"] == "interaction"][found["measure"] == row.measure]
+    if row.kind != "overall" or varying.empty:
+        return ""
+    other = varying.iloc[0].removeprefix(f"{row.factor} by ").removesuffix(f" by {row.factor}")
+    return f" That is an average over {other}, and may not hold for each."
 
 
 def _direction(row: Any) -> str:

@@ -36,8 +36,9 @@ def run_methods(partition: Partition, record: Record, metrics: Mapping[str, Any]
     methods = described(partition, record, metrics)
     if metrics.get("swept"):
         methods.say(
-            "This is one of the settings that a sweep compared. The methods.md in the folder above"
-            " says how one was chosen, and has the score to publish."
+            *record.notes,
+            "This is one of the settings that a sweep compared. The sweep's own methods.md"
+            " says how one was chosen, and has the score to publish.",
         )
     elif scores := metrics["test"]:
         measure = next(iter(record.target.scores))
@@ -59,6 +60,15 @@ def described(partition: Partition, record: Record, metrics: Mapping[str, Any]) 
         methods.say(*_split(partition, record, metrics["counts"]))
         methods.say(*_scoring(methods, record, metrics))
     return methods
+
+
+def describe_rival(methods: Methods, partition: Partition, record: Record, fold: int) -> None:
+    """Another setting's features, segments and model, as trained for one outer fold."""
+    view = next(iter(partition.views.values()))
+    features = (view.feature(name).settings for name in record.experiment.needed_features)
+    used = record.used[(fold - 1) * record.folds :][: record.folds]
+    methods.say(f"It read {joined(map(methods.feature, features))}.", *_segments(record, {}))
+    methods.say(*_model(methods, record.model_copy(update={"used": used})))
 
 
 def result(

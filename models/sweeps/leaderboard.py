@@ -15,7 +15,7 @@ from featurestore.outputs import Output
 from featurestore.plots.saving import FIGURE, figure_files, saver
 from featurestore.reports.methods import METHODS, METHODS_FILE
 from featurestore.text import counted, write_csv
-from models.learner import TRIAL_SHARE
+from models.learner import FEWEST_TRIAL_UPDATES, TRIAL_SHARE
 from models.runs.folder import LEADERBOARD
 from models.runs.summary import remarks
 from models.sweeps.nested import Nested
@@ -61,11 +61,12 @@ class Leaderboard:
     @property
     def dropping(self) -> str:
         """How settings were dropped early, if they were."""
+        best = f"best {self.finalists}" if self.finalists > 1 else "best"
         return (
-            f"Each of {len(self.trials)} networks first had a brief trial, of about"
-            f" {TRIAL_SHARE:.0%} of its training. Each outer fold then trained in full only the"
-            f" {f'best {self.finalists}' if self.finalists > 1 else 'best'} on its own validation"
-            " subjects."
+            f"Each of {len(self.trials)} networks first had a brief trial, of {TRIAL_SHARE:.0%} of"
+            f" its training or {FEWEST_TRIAL_UPDATES} updates, whichever was more. Each outer fold"
+            f" then trained in full only the {best} on its own validation subjects, with any that"
+            " differed from those only in the length of training."
         ) * bool(self.trials)
 
     @property
@@ -104,10 +105,15 @@ class Leaderboard:
     @property
     def verdict(self) -> str:
         """Whether the winner can be told from the rest."""
-        leaders = [standing for standing in self.standings if standing.leading]
+        leaders = [standing for standing in self.whole if standing.leading]
         subjects = counted(self.winner.valid["segment"].subjects, "validation subject")
         if len(self.standings) == 1:
             return "There is only one setting, so nothing is compared."
+        if close := [each.rank for each in self.standings if each.brief and each.leading]:
+            return (
+                f"The leaders cannot be told apart on {subjects}: {counted(len(close), 'network')}"
+                " with only a brief trial may be as good as the best."
+            )
         if len(leaders) == 1:
             trials = ", judging the networks by their brief trials" * bool(self.trials)
             return f"The winner is clearly ahead of every other setting, on {subjects}{trials}."
@@ -214,7 +220,8 @@ class Leaderboard:
 
     def _row(self, standing: Standing, run: Finished) -> dict[str, Any]:
         status = "brief trial" if standing.brief else "ok"
-        row: dict[str, Any] = {"rank": standing.rank, "status": status, "leading": standing.leading}
+        leading = standing.leading and not standing.brief
+        row: dict[str, Any] = {"rank": standing.rank, "status": status, "leading": leading}
         test = self.test if standing is self.winner else None
         for side, by_level in (("valid", standing.valid), ("test", test or {})):
             for level, score in by_level.items():

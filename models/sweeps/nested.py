@@ -21,6 +21,8 @@ class Nested:
     scores: list[dict[str, Any]]
     """As `test` in a run's metrics, once for each seed."""
     measure: str
+    runs: list[Finished]
+    """Each winner's, with its first seed."""
 
     @classmethod
     def of(cls, runs: Sequence[Finished], *partitions: Partition) -> "Nested":
@@ -39,7 +41,12 @@ class Nested:
             chosen = (settings[name][seed % len(settings[name])] for name in names)
             parts = [*map(_test_answers, chosen, folds)]
             scores.append(Predictions.joined(parts).at(parts[0].threshold).scores())
-        return cls(names, [each for each in scores if each], runs[0].measure)
+        return cls(
+            names,
+            [each for each in scores if each],
+            runs[0].measure,
+            [settings[name][0] for name in names],
+        )
 
     @property
     def test(self) -> dict[str, Score] | None:

@@ -87,7 +87,11 @@ class Standing:
     @property
     def against_first(self) -> str:
         if self.brief:
-            return "brief trial: " + ("among the best" if self.leading else "behind")
+            return (
+                "brief trial: "
+                + ("cannot be told from" if self.leading else "behind")
+                + " the best"
+            )
         return "first" if self.rank == 1 else "cannot be told apart" if self.leading else "behind"
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from models.registry import learner_class
 from models.runs.record import json_hash
@@ -13,6 +14,11 @@ TRIALS = "trials"
 """The folder of the runs that are not trained to the end in every outer fold."""
 FEWEST_SETTINGS = 6
 SETTINGS_A_FINALIST = 6
+NOT_IN_A_TRIAL: dict[str, Any] = {
+    "seed": True,
+    "training": {"epochs", "patience", "average"},
+    "pretraining": {"epochs"},
+}
 
 
 @dataclass(frozen=True)
@@ -38,8 +44,12 @@ def contenders(runs: Sequence[Finished]) -> list[Finished]:
         return own.drop_early and own.preset != "paper" and learner_class(own.model).has_trials
 
     networks = [*filter(contends, runs)]
-    distinct = {seeds[0].folder for seeds in by_setting(networks).values()}
-    return networks if len(distinct) >= FEWEST_SETTINGS else []
+    return networks if len(set(map(_family, networks))) >= FEWEST_SETTINGS else []
+
+
+def _family(run: Finished) -> str:
+    """Settings share one if they differ only in how long they train, which no trial can show."""
+    return run.variant.experiment.model_dump_json(exclude=NOT_IN_A_TRIAL)
 
 
 def hold_trials(runs: Sequence[Finished], outer_folds: int, runner: Runner) -> Trials:
@@ -57,14 +67,14 @@ def hold_trials(runs: Sequence[Finished], outer_folds: int, runner: Runner) -> T
 
     brief = finished([(run, folds) for run in runs], "brief trials", False)
     while brief := [run for run in brief if str(run) not in failed]:
-        # Settings that are one and the same run would take up two places.
-        distinct = {seeds[0].folder: seeds for seeds in reversed(by_setting(brief).values())}
-        settings, failures = [*distinct.values()][::-1], len(failed)
-        count = math.ceil(len(settings) / SETTINGS_A_FINALIST)
-        leaders = [order[:count] for order in fold_orders(settings)]
+        settings, failures = [*by_setting(brief).values()], len(failed)
+        families = [_family(seeds[0]) for seeds in settings]
+        count = math.ceil(len(set(families)) / SETTINGS_A_FINALIST)
+        ranked = (dict.fromkeys(families[place] for place in own) for own in fold_orders(settings))
+        leaders = [[*own][:count] for own in ranked]
         wanted: list[tuple[Finished, Sequence[int]]] = []
-        for place, seeds in enumerate(settings):
-            if len(dropped := [f for f in folds if place not in leaders[f - 1]]) < outer_folds:
+        for family, seeds in zip(families, settings, strict=True):
+            if len(dropped := [f for f in folds if family not in leaders[f - 1]]) < outer_folds:
                 wanted += [(run, dropped) for run in seeds]
         finals = finished(wanted, "finals", False)
         if len(failed) == failures:

@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import nn
 
-from models.learner import TRIAL_SHARE
-
-FEWEST_TRIAL_UPDATES = 30
+from models.learner import FEWEST_TRIAL_UPDATES, TRIAL_SHARE
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ def test_only_each_folds_best_trial_is_trained_in_full(study, tmp_path):
     assert "deaf" not in "".join(board.nested.winners)
     assert board.test["subject"].value > 0.9
     assert [each.brief for each in board.standings] == [False, False, True, True]
-    assert board.table()[1][-1][1::4] == ["deaf", "brief trial: behind"]
+    assert board.runs()[["setting", "status"]].iloc[-1].tolist() == ["deaf", "brief trial"]
     assert (board.tally, "drop_early" in board.closing()[0]) == (
         "4 runs: 4 trained, 0 unchanged, 0 failed.",
         True,
@@ -92,6 +92,15 @@ def test_a_fold_is_answered_by_its_own_finalist_whatever_wins_overall(study, mon
     assert fitted.count((1, False)) == 2
     assert Record.read(board.winner.runs[0].folder).trials == ()
     assert board.test["subject"].value < 0.9
+    methods = (board.folder / "methods.md").read_text(encoding="utf-8")
+    assert "The setting (2xconv_fc, deaf) won outer fold 1. It read" in methods
+    assert "as written" not in methods
+
+
+def test_lengths_of_training_are_never_judged_by_a_trial(study, monkeypatch):
+    monkeypatch.setattr(trials, "fold_orders", lambda _: [[1, 0, 2, 3]] * 2)
+    fitted = study([*NETWORKS, {"training.epochs": 1}])[1]
+    assert (fitted.count((1, True)), fitted.count((1, False))) == (4, 2)
 
 
 def test_a_finalist_that_fails_gives_way_to_the_next(study, monkeypatch):
