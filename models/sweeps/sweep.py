@@ -27,7 +27,7 @@ from models.sweeps.methods import sweep_methods
 from models.sweeps.nested import Nested
 from models.sweeps.ranking import Finished, rank
 from models.sweeps.runner import Runner, runs_at_once
-from models.sweeps.trials import contenders, hold_trials
+from models.sweeps.trials import contenders, hold_trials, with_trials
 from models.sweeps.variants import FailedRun, Variant, variants
 
 
@@ -92,7 +92,7 @@ def run_sweep(
     given |= {"build_notes": notes, "swept": True}
     with executor(workers, scheduler, observe, partial(runs_at_once, device)) as pool:
         runner = Runner(pool, observe, progress, store.catalog.path, name, given)
-        runner.finish(runs)
+        runner.finish([with_trials(run, (), runner) for run in runs])
         trials = hold_trials(tried, len(partition.outer_folds), runner)
     faulty = [run for run in [*runs, *trials.failed] if runner.faults[run.folder]]
     failed += [FailedRun(run.variant.changes, runner.faults[run.folder]) for run in faulty]

@@ -60,7 +60,7 @@ def hold_trials(runs: Sequence[Finished], outer_folds: int, runner: Runner) -> T
     def finished(
         wanted: list[tuple[Finished, Sequence[int]]], noun: str, here: bool
     ) -> list[Finished]:
-        made = [_briefly(homes[str(run)], tuple(brief), runner) for run, brief in wanted]
+        made = [with_trials(homes[str(run)], tuple(brief), runner) for run, brief in wanted]
         runner.finish(made, noun, here)
         failed.update({str(run): run for run in made if runner.faults[run.folder]})
         return [run for run in made if str(run) not in failed]
@@ -84,7 +84,7 @@ def hold_trials(runs: Sequence[Finished], outer_folds: int, runner: Runner) -> T
     return Trials(failed=[*failed.values()])
 
 
-def _briefly(run: Finished, trials: tuple[int, ...], runner: Runner) -> Finished:
+def with_trials(run: Finished, trials: tuple[int, ...], runner: Runner) -> Finished:
     """The run with these outer folds brief. It takes what it can from the run's other forms."""
     folder, key = run.folder.parent / TRIALS, run.folder.name.rpartition("-")[2]
     own = f"{key}-{json_hash(trials)[:8]}"
