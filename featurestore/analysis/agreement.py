@@ -23,13 +23,24 @@ RULES: dict[str, Rule] = {
 """When two calls match, from the time that they share, their union, and their furthest edges."""
 
 
-def detector_agreement(
+def found_and_marked(
     view: DatasetView, feature: str, marked: dict[str, pd.DataFrame]
-) -> pd.DataFrame:
-    """`agreement` on the recordings that are marked, in the parts of them that the sheet gives."""
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The calls of the recordings that are marked, in the parts of them that the sheet gives."""
     parts = stretches(view, view.table)
     found = call_table(view, feature, marked, corrected=False)
-    return agreement(calls_within(found, parts), calls_within(pd.concat(marked.values()), parts))
+    return calls_within(found, parts), calls_within(pd.concat(marked.values()), parts)
+
+
+def unmatched(calls: pd.DataFrame, others: pd.DataFrame) -> list[str]:
+    """Where each of the calls is that overlaps none of the others."""
+    places, theirs = [], dict(iter(others.sort_values("start").groupby(RECORDING)))
+    for recording, own in calls.groupby(RECORDING):
+        near = theirs.get(recording, others[:0])
+        reached = np.r_[-np.inf, np.maximum.accumulate(near["end"].to_numpy(float))]
+        alone = reached[np.searchsorted(near["start"], own["end"])] <= own["start"]
+        places += [f"{recording} at {start:.2f} s" for start in own["start"][alone]]
+    return places
 
 
 def agreement(found: pd.DataFrame, marked: pd.DataFrame) -> pd.DataFrame:

@@ -81,7 +81,7 @@ def audit(
         *copies(table.take(once), named, sounds),
         *confounds(table, [*equipment, *others], experiment),
         *other_rig(table["subject"], rig, equipment),
-        *faults(named, durations[once].reset_index(drop=True), sounds),
+        *faults(named, durations[once].reset_index(drop=True), sounds, table["target"].take(once)),
         *(undivided or few_subjects(table, experiment)),
         *limits,
     ]

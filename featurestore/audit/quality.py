@@ -20,12 +20,16 @@ CLIFF = 20  # dB from the noise below an empty band to anything within it
 UNUSUAL = 6  # robust standard deviations
 WIDE = 0.2  # half of a 95% interval of UAR
 FEWEST = 24  # subjects for a number: as many as that takes in two classes
+MOST_GROUPS = 4
 
 Flagged = Mapping[int, str]
 
 
 def faults(
-    names: Sequence[str], durations: pd.Series, measurements: Sequence[Measurements]
+    names: Sequence[str],
+    durations: pd.Series,
+    measurements: Sequence[Measurements],
+    groups: pd.Series,
 ) -> Iterator[Finding]:
     unbroken = pauseless(measurements)
     silent = {row: why for row, measured in enumerate(measurements) if (why := _silence(measured))}
@@ -83,7 +87,8 @@ def faults(
         if flagged:
             share = f"{len(flagged):,} of {counted(len(names), 'recording')}"
             evidence = listing((f"{names[row]} ({why})" for row, why in flagged.items()), 5)
-            yield Finding("quality", check, f"{found} {share}.", f"See {evidence}.", advice)
+            evidence = f"See {evidence}.{_by_group(groups, list(flagged))}"
+            yield Finding("quality", check, f"{found} {share}.", evidence, advice)
     if unbroken.sum() > len(names) / 4:
         yield Finding(
             "quality",
@@ -133,6 +138,15 @@ def few_subjects(table: pd.DataFrame, experiment: Experiment) -> Iterator[Findin
 def _least_r(subjects: int) -> float:
     """The 95% limit of a correlation by chance, by Fisher's transformation."""
     return float(np.tanh(1.96 / np.sqrt(subjects - 3))) if subjects > 3 else 1
+
+
+def _by_group(groups: pd.Series, rows: list[int]) -> str:
+    """A fault that falls mostly in one group may be taken for a difference."""
+    sizes, hit = groups.value_counts().sort_index(), groups.take(rows).value_counts()
+    if len(rows) < 2 or not 1 < len(sizes) <= MOST_GROUPS:
+        return ""
+    counts = (f"{hit.get(name, 0):,} of {size:,} in {name}" for name, size in sizes.items())
+    return f" That is {', '.join(counts)}."
 
 
 def _silence(measured: Measurements) -> str | None:

@@ -1,7 +1,7 @@
 """What a user asks to have compared, and the design that follows from it and the sheet."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import pandas as pd
 from pydantic import Field
@@ -32,6 +32,9 @@ CODES = re.compile(
     re.IGNORECASE,
 )
 """Names of columns whose numbers are names, and no amounts."""
+
+MOST_CONDITIONS = 6
+"""A column with more values within subjects is taken for a number or a name, not a condition."""
 
 
 class Question(Settings):
@@ -83,6 +86,7 @@ class Study:
             {name: own[name] for name in group},
         )
         self._note_changes()
+        self._note_pooling(columns)
 
     def _in_use(self) -> pd.DataFrame:
         view, question = self.view, self.question
@@ -241,8 +245,23 @@ class Study:
 
     def _usual_control(self, name: str, values: list[str]) -> str:
         if not (control := usual_control(self.view, name, values)):
-            self.notes.append(f'"{values[0]}" is taken as the control. To choose, set control.')
+            self.notes.append(
+                f'"{values[0]}" is taken as the control. To choose, give --control {name}=VALUE.'
+            )
         return control or values[0]
+
+    def _note_pooling(self, used: Collection[str]) -> None:
+        """A difference at one age alone would come out as half of it at all ages."""
+        table, first = self._table, next(iter(self.design.factors))
+        taken = {*used, *self.view.settings.columns.given().values(), *ROLES, RECORDING}
+        for name in [name for name in self.view.table if name in table and name not in taken]:
+            counts = table[name].groupby(table["subject"]).nunique()
+            if 1 < table[name].nunique() <= MOST_CONDITIONS and (counts > 1).mean() > 0.5:
+                values = listing(table[name].dropna().unique(), 4)
+                self.notes.append(
+                    f"Each subject's recordings are pooled over {name} ({values}), so a difference"
+                    f" is an average over those. To see each, give --by {first} --by {name}."
+                )
 
     def _note_changes(self) -> None:
         """A genotype that changes within one pup is a slip in the sheet."""

@@ -63,6 +63,6 @@ def _rows(comparison: Comparison) -> Iterator[dict[str, Any]]:
         yield (
             row
             | {name: scale.number(row[name], error, sign) for name, sign in signs.items()}
-            | {name: p_text(row[name]) for name in ("p", "p_adjusted")}
+            | {name: p_text(row[name]) for name in ("p", "p_cautious", "p_adjusted")}
             | {"scale": scale, "found": row["p_adjusted"] <= SIGNIFICANCE}
         )

@@ -91,7 +91,7 @@ def screen(
     findings = [
         *copies(table.take(once), names, sounds),
         *confounds(table, suspects, experiment, f"the {factor}"),
-        *faults(names, durations[once].reset_index(drop=True), sounds),
+        *faults(names, durations[once].reset_index(drop=True), sounds, table["target"].take(once)),
         *limits,
     ]
     findings = [replace(each, advice=ADVICE.get(each.check, each.advice)) for each in findings]

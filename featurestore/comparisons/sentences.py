@@ -97,7 +97,10 @@ def findings(
 
 def bounds(table: pd.DataFrame, scales: Mapping[str, Scale]) -> list[str]:
     """For each main measure in which nothing is found, how large a difference there could be."""
-    open_ = table[(table["p_adjusted"] > SIGNIFICANCE) & (table["kind"] != "simple")]
+    found = table[(table["p_adjusted"] <= SIGNIFICANCE) & (table["kind"] == "interaction")]
+    # Where a difference depends on the other factor, each of that one's values has its own bound.
+    wanted = (table["kind"] != "simple") | table["measure"].isin(found["measure"])
+    open_ = table[(table["p_adjusted"] > SIGNIFICANCE) & wanted]
     leading = open_["family"] == "main"
     if not (table["family"] == "main").any() and not (table["p_adjusted"] <= SIGNIFICANCE).any():
         leading = open_["p"] == open_["p"].min()

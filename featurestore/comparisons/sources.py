@@ -62,8 +62,8 @@ class Supply:
             window = 0.005 if sources.calls else 0.03
             self.notes.append(
                 "The spectrum is not compared: the store has no spectrogram with frames short"
-                f" enough to fit inside {sources.frames}. Add `spectrogram: {{kind: stft, window:"
-                f" {window}, bins: 80}}` under features, and build."
+                f" enough to fit inside {sources.frames}. Add the line spectrogram: {{kind: stft,"
+                f" window: {window}, bins: 80}} under features, and build."
             )
         if not self.sources.names:
             raise FeatureStoreError(f"There is nothing to compare. {self.notes[-2]}")
@@ -117,15 +117,15 @@ class Supply:
             role, line, feature = "calls", "kind: calls", Calls()
         elif slowest > ULTRASOUND and not listed:
             raise FeatureStoreError(
-                f"Audio at {slowest:,g} Hz could hold rats or voices. Add `calls: {{kind: calls,"
-                " species: rat}` or `biomarkers: {kind: biomarkers}` under features."
+                f"Audio at {slowest:,g} Hz could hold rats or voices. Add calls: {{kind: calls,"
+                " species: rat} or biomarkers: {kind: biomarkers} under features."
             )
         defined = self._of(type(feature), list(self.store.catalog.features))
         name = defined[0] if defined else self._define(feature)
         if not listed and self._obtainable(name):
             self.notes += [
                 f"The catalog has no {feature.kind} feature, so one with default settings is used."
-                f" To keep or change it, add `{name}: {{{line}}}` under features."
+                f" To keep or change it, add the line {name}: {{{line}}} under features."
             ] * (not defined)
             return Sources(**{role: name})
         absent = "they are not in the store, and the audio is absent. Bring it back."

@@ -156,7 +156,9 @@ def _values(
     axes = feature.axes(rate)
     audio = _mono(samples)
     (values,) = collected([feature], [audio], len(audio), rate, device=device, threads=threads)
-    if not np.isfinite(values.max(initial=0)):
+    # The call detector takes maxima, which pass over a NaN on some processors.
+    hidden = isinstance(feature, Calls) and not np.isfinite(audio).all()
+    if hidden or not np.isfinite(values.max(initial=0)):
         raise FeatureStoreError("samples hold NaN, infinite or huge values. Give floats in ±1.")
     return values, axes
 

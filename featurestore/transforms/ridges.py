@@ -70,11 +70,13 @@ class _Traces(NamedTuple):
     shown: np.ndarray
 
     @classmethod
-    def of(cls, frames: np.ndarray, first: int, spans: np.ndarray, rows: np.ndarray) -> Self:
+    def of(
+        cls, frames: np.ndarray, first: int, spans: np.ndarray, rows: np.ndarray, fmin: float
+    ) -> Self:
         """`rows` are those of `frames` that are in notes, and `first` is where `frames` start."""
         rows = rows[ranges(np.searchsorted(rows, spans))]
         shown, bounds = frames[rows], np.searchsorted(rows, spans)
-        contours.fold_harmonics(shown, bounds)
+        contours.fold_harmonics(shown, bounds, fmin)
         clear = contours.clear_rows(rows, shown, bounds)
         return cls(spans + first, rows[clear] + first, shown[clear])
 
@@ -98,13 +100,13 @@ class Ridges:
     def __init__(self, pieces: Iterable[np.ndarray], axes: Axes, settings: Calls) -> None:
         self._axes, self._settings = axes, settings
         gap = max(settings.max_gap / axes.step, 0.5)
-        calls, faint, noise = [], [], []
+        calls, faint, noise, fmin = [], [], [], float(settings.fmin or settings.animal.fmin)
         for first, frames, found in _parted(pieces, min(notes.FAINTEST, settings.threshold), gap):
             kept, spans, scores = notes.join_notes(frames, found, gap)
             rows, passed = ranges(kept), scores >= settings.threshold
             passed &= (spans[:, 1] - spans[:, 0]) * axes.step >= settings.min_duration - 1e-9
-            calls.append(_Traces.of(frames, first, notes.merged(spans[passed], gap), rows))
-            faint.append(_Traces.of(frames, first, spans[~passed & (scores >= FAINT)], rows))
+            calls.append(_Traces.of(frames, first, notes.merged(spans[passed], gap), rows, fmin))
+            faint.append(_Traces.of(frames, first, spans[~passed & (scores >= FAINT)], rows, fmin))
             if settings.animal.drowned:
                 loud = np.where(frames[:, SNR] > LOUD, frames[:, LEVEL], -np.inf)
                 noise.append(loud.astype(np.float16))

@@ -145,7 +145,7 @@ def _build(store: "FeatureStore", dataset: str, feature: str, workers: int | Non
 
 
 def _tell_of_marks(view: "DatasetView", feature: str, against: Path | None) -> None:
-    from featurestore.analysis.agreement import detector_agreement
+    from featurestore.analysis.agreement import agreement, found_and_marked, unmatched
     from featurestore.reading.calls import call_settings, corrected_calls, marked_calls_at
     from featurestore.transforms.ridges import TYPES, UNCLEAR
 
@@ -167,7 +167,8 @@ def _tell_of_marks(view: "DatasetView", feature: str, against: Path | None) -> N
     if against:
         marked = marked_calls_at(view, feature, against)
     if marked:
-        scores = detector_agreement(view, feature, marked)
+        ours, theirs = found_and_marked(view, feature, marked)
+        scores = agreement(ours, theirs)
         found, count = scores["found"][0], scores["marked"][0]
         terminal.say(
             f"The detector found {counted(found, 'call')} where {count:,} are marked,"
@@ -176,3 +177,6 @@ def _tell_of_marks(view: "DatasetView", feature: str, against: Path | None) -> N
         figures = scores.set_index("rule")[["precision", "recall", "f1"]]
         cells = figures.map("{:.3f}".format, na_action="ignore").fillna("")
         terminal.table(["A match is", "Precision", "Recall", "F1"], cells.itertuples())
+        for title, pair in {"Missed": (theirs, ours), "Not marked": (ours, theirs)}.items():
+            if places := unmatched(*pair):
+                terminal.say(f"{title}: {listing(places, 10)}.")

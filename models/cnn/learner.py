@@ -132,21 +132,19 @@ class CnnLearner(NetworkLearner):
     @on_device
     def saliency(self, segments: Segments) -> dict[str, np.ndarray]:
         """Gradient times input, for the class or the number that each segment is given."""
-        maps = {
-            name: np.zeros((len(segments), *shape), np.float32)
-            for name, shape in self.spec.shapes.items()
-        }
-        for place, batch in enumerate(Loader(segments, None, self.device, keep=False).in_order(1)):
-            chosen = self._probabilities(batch).argmax()
+        maps = {name: [np.empty((0, *own), np.float32)] for name, own in self.spec.shapes.items()}
+        for batch in Loader(segments, None, self.device, keep=False).in_order(self._scored_at_once):
+            chosen = self._probabilities(batch).argmax(1, keepdim=True)
             inputs = [values.requires_grad_() for values in batch.inputs]
             for member in self.members:
-                answer = member(*map(torch.clone, inputs))[0]  # A network may alter them.
-                (answer[chosen] - (0 if self.regression else answer.mean())).backward()
+                answers = member(*map(torch.clone, inputs))  # A network may alter them.
+                against = 0 if self.regression else answers.mean(1, keepdim=True)
+                (answers.gather(1, chosen.to(answers.device)) - against).sum().backward()
             for found, values in zip(maps.values(), inputs, strict=True):
                 assert values.grad is not None
-                above_floor = values.detach() - values.detach().min()
-                found[place] = (above_floor * values.grad).abs().cpu()[0]
-        return maps
+                above_floor = values.detach() - values.detach().amin((1, 2), keepdim=True)
+                found.append((above_floor * values.grad).abs().cpu().numpy())
+        return {name: np.concatenate(parts) for name, parts in maps.items()}
 
     def save(self, folder: Path) -> None:
         write_weights(folder / WEIGHTS, self.checkpoints, {"best": list(self.checkpoints)})

@@ -11,7 +11,7 @@ from typing import Any
 from featurestore.errors import FeatureStoreError
 from featurestore.folders.local import move, remove
 from featurestore.parallel import Observer
-from featurestore.progress import Progress, prefixed
+from featurestore.progress import Progress, prefixed, share_of
 from models.learner import Learner
 from models.runs.folder import HISTORY, MODEL, RunFolder, read_json, write_json
 from models.runs.plan import Plan
@@ -35,8 +35,8 @@ def fit_all(
 
             side_by_side(folds, len(planned.record.models), progress, observe)
         else:
-            for title, fit in folds.items():
-                observe("fold", title, partial(fit, progress))
+            for place, (title, fit) in enumerate(folds.items()):
+                observe("fold", title, partial(fit, share_of(progress, place, len(folds))))
     finally:
         planned.shared.kept.clear()
     learners = [planned.record.learner(device, draft.model(fold)) for fold in planned.record.models]

@@ -104,10 +104,11 @@ def train(
         planned.record.profile = training_profile(store, planned)
         borrow(planned, draft, lenders)
         learners = fit_all(planned, draft, device, progress, observe)
-        progress(0, 1, "scoring")
+        progress(1, 1, "scoring")
         results = Results(planned, learners)
         metrics = results.metrics(found, build_notes) | {"swept": swept}
         if report:
+            progress(1, 1, "writing the report")
             _report(store, draft, results, metrics)
         results.write(draft.path, metrics)
         run_methods(planned.partition, results.record, metrics).write(draft.path)

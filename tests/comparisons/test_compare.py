@@ -286,3 +286,10 @@ def test_real_children_have_a_higher_pitch_than_adults_allowing_for_sex(real_dat
     pitch = lab.store().compare(by="age_group", adjust="gender").table.iloc[0]
     assert (pitch["measure"], pitch["condition"]) == ("pitch", "child")
     assert pitch["low"] > 0 and pitch["p_adjusted"] < 0.05
+
+
+def test_a_condition_that_is_pooled_over_is_named(litters):
+    pooled = [note for note in study(litters).notes if "pooled over" in note]
+    assert len(pooled) == 1 and "age" in pooled[0] and "--by age" in pooled[0]
+    for asked in ({"by": ["label", "age"]}, {"where": {"age": "P4"}}):
+        assert "pooled over" not in " ".join(study(litters, **asked).notes)

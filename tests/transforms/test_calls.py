@@ -218,6 +218,15 @@ def test_samples_that_are_no_numbers_are_refused(value, length):
         featurestore.calls(samples, RATE)
 
 
+def test_no_contour_is_folded_under_fmin():
+    shown = np.zeros((8, len(SHOWN)), np.float32)
+    shown[:, HARMONIC] = 10
+    pitch = [50_000, 55_000, 60_000, 64_000, 32_000, 32_000, 64_000, 66_000]
+    shown[:, FREQUENCY] = pitch
+    fold_harmonics(shown, np.array([[0, 8]]), 30_000.0)
+    assert shown[:, FREQUENCY].tolist() == [*pitch[:6], 32_000, 33_000]
+
+
 @pytest.mark.parametrize("way", [1, -1])
 def test_the_contour_stays_on_the_fundamental_when_its_harmonic_is_louder(way):
     rising = np.linspace(0.3, 1.7, len(tone(0.06, 45_000)))[::way]

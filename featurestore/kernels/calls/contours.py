@@ -38,20 +38,25 @@ MEASURED = (
 
 
 @compiled()
-def fold_harmonics(shown: np.ndarray, bounds: np.ndarray) -> None:
-    """Where a call's loudest tone moves to or from its harmonic, put the ridge on the lower one."""
+def fold_harmonics(shown: np.ndarray, bounds: np.ndarray, fmin: float) -> None:
+    """Where a call's loudest tone moves to or from its harmonic, put the ridge on the lower one.
+
+    A stretch that this would take under `fmin` stays as it is, since nothing was seen there.
+    """
     for first, stop in bounds:
-        pitch, begun, upper = shown[first:stop, FREQUENCY].copy(), first, False
-        for row in range(first + 1, stop):
-            was, now = pitch[row - 1 - first], pitch[row - first]
-            if abs(now - was) >= CHANGE:
+        begun, upper = first, False
+        for row in range(first + 1, stop + 1):
+            rises = falls = False
+            if row < stop:
+                was, now = shown[row - 1, FREQUENCY], shown[row, FREQUENCY]
+                if abs(now - was) < CHANGE:
+                    continue
                 octave = abs(max(was, now) / min(was, now) - 2) < 0.1
                 both = octave and min(shown[row - 1, HARMONIC], shown[row, HARMONIC]) > HARMONIC_DB
-                if both and now < was and not upper:
-                    shown[begun:row, FREQUENCY] /= 2
-                begun, upper = row, both and now > was
-            if upper:
-                shown[row, FREQUENCY] /= 2
+                rises, falls = both and now > was, both and now < was
+            if (upper or falls) and shown[begun:row, FREQUENCY].min() >= 2 * fmin:
+                shown[begun:row, FREQUENCY] /= 2
+            begun, upper = row, rises
 
 
 @compiled()
