@@ -12,6 +12,8 @@ from scipy import ndimage, signal
 import featurestore
 from featurestore import FeatureStoreError
 from featurestore.analysis.agreement import agreement
+from featurestore.kernels.calls import FREQUENCY, HARMONIC, SHOWN
+from featurestore.kernels.calls.contours import fold_harmonics
 from featurestore.kernels.calls.frames import PowerSpectra, noise_floor
 from featurestore.simulate import pup, pup_calls, whistles
 from featurestore.transforms.calls import Calls
