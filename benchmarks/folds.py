@@ -56,7 +56,7 @@ def main(als: Path) -> None:
         ]
     ours, theirs = map(min, zip(*rounds[1:], strict=True))
     work = "`featurestore train`: the default CNN on 64 people's vowels, in five folds"
-    row = Row(work, "one split of them in release 0.1.0", ours, theirs, 0.5, 1, "Zen 5")
+    row = Row(work, "one split of them in release 0.1.0", ours, theirs, 0.5, 1)
     print(row.line())
     record([row])
 

@@ -43,7 +43,7 @@ def time(als: Path) -> None:
             featurestore(folder, "build")
             seconds.append(featurestore(folder, "train", "cnn", "--out", drops).seconds)
     work = "`featurestore train`: a sweep of 12 networks by 5 folds, dropping early"
-    row = Row(work, "training every one to the end", *seconds, 2, 4, "Zen 5")
+    row = Row(work, "training every one to the end", *seconds, 2, 4)
     print(row.line())
     record([row])
 

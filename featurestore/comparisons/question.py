@@ -257,7 +257,7 @@ class Study:
         for name in [name for name in self.view.table if name in table and name not in taken]:
             counts = table[name].groupby(table["subject"]).nunique()
             if 1 < table[name].nunique() <= MOST_CONDITIONS and (counts > 1).mean() > 0.5:
-                values = listing(table[name].dropna().unique(), 4)
+                values = listing(in_order(table[name].dropna().unique()), 4)
                 self.notes.append(
                     f"Each subject's recordings are pooled over {name} ({values}), so a difference"
                     f" is an average over those. To see each, give --by {first} --by {name}."

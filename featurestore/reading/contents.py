@@ -52,7 +52,7 @@ def statuses(refs: Refs, dataset: str) -> Iterator[FeatureStatus]:
         axes = first.axes if feature.pretrained else feature.axes(info.sample_rate)
         alike = Counter((i.samples, i.sample_rate, k not in held.loose) for k, i in cached).items()
         size = sum(
-            count * entry_bytes(feature.frames(samples, rate), axes, packed)
+            count * entry_bytes(feature.frames_in(samples / rate, rate), axes, packed)
             for (samples, rate, packed), count in alike
         )
         seconds = sum(count * samples / rate for (samples, rate, _), count in alike)

@@ -171,7 +171,7 @@ def test_gaps_in_the_sheet_are_named(litters):
     edit(
         litters, weight=weights, litter=lambda sheet: sheet["litter"].mask(sheet["mouse"] == "m05")
     )
-    found = study(litters, adjust="weight")
+    found = study(litters, by=["genotype"], adjust=["weight", "age"])
     assert found.design.covariates["weight"].between(5, 6.4).all()
     assert found.design.relatives["litter"].nunique() == 5
     assert found.notes == [

@@ -151,7 +151,13 @@ def test_the_preset_trains_as_the_paper_did_under_what_is_given():
 
 @pytest.mark.parametrize(
     ("segments", "values", "epochs", "batch_size"),
-    [(1500, 5200, 40, 32), (969, 299_500, 16, 32), (12, 600_000, 75, 8), (320_000, 5200, 2, 32)],
+    [
+        (1500, 5200, 20, 32),
+        (100, 5200, 35, 12),
+        (969, 299_500, 16, 32),
+        (12, 600_000, 75, 8),
+        (320_000, 5200, 2, 32),
+    ],
 )
 def test_the_default_schedule_suits_the_amount_of_data(segments, values, epochs, batch_size):
     recipe = recipe_for(segments, values, Training(), paper=False)
