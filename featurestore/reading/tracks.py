@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from featurestore.axes import END, SEGMENT_DRIFT, START, shared_axes
 from featurestore.catalog.dataset import ANNOTATION
 from featurestore.catalog.experiment import Segment, names_annotations
@@ -57,15 +59,21 @@ def _call_track(
     rows: "pd.DataFrame", places: Sequence[Place], feature: str, length: float
 ) -> Track:
     from featurestore.reading.call_statistics import StretchCalls, statistic_axes, stretch_calls
-    from featurestore.reading.calls import call_table, read_ridges
+    from featurestore.reading.calls import corrected_calls, read_ridges
 
     members: dict[Place, list[int]] = {}
     for row, place in enumerate(places):
         members.setdefault(place, []).append(row)
     bounds, sources = rows[[START, END]].to_numpy(float), dict[int, StretchCalls]()
+    marked = {view: corrected_calls(view, feature) for view in {view for view, _ in members}}
     for (view, recording), own in members.items():
-        entry, calls = view.entry(feature, recording), call_table(view, feature, [recording])
-        ridges, times = read_ridges(view, feature, recording), calls[["start", "end"]].to_numpy()
+        entry, ridges = view.entry(feature, recording), read_ridges(view, feature, recording)
+        calls = marked[view].get(recording)
+        times = (
+            np.column_stack(ridges.detected())
+            if calls is None
+            else calls[["start", "end"]].to_numpy(float)
+        )
         found = stretch_calls(ridges, times, bounds[own], entry.frames, entry.axes)
         sources.update(zip(own, found, strict=True))
     settings = places[0][0].catalog.feature(feature)

@@ -98,6 +98,10 @@ class Entry:
             return PackedEntry(pack, pack.places[key], self.title)
         return LooseEntry(self.store, self.name, self.title)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Dask pickles every entry of a lazy array, and pickle's own way with slots is slow."""
+        return Entry, (self.store, self.name, self.title, self._index)
+
     def __repr__(self) -> str:
         return f"<Entry: {self.title}>"
 
