@@ -74,7 +74,7 @@ def gpu_rows() -> Iterator[Row]:
         return
     with TemporaryDirectory() as folder:
         store = _built(Path(folder), 51, 300, ["stft_100ms"])
-        segments = store.segments("pups", ["stft_100ms"], length=30, hop=15)
+        segments = store.segments("pups", ["stft_100ms"], length=30, hop=15, normalize="level")
         ours, theirs = epochs(segments, Path(folder), "cuda")
     name = torch.cuda.get_device_name()
     yield replace(usual, ours=mean(ours), theirs=theirs, on=name)

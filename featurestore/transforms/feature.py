@@ -117,6 +117,6 @@ class Feature(Settings):
         """A fresh stream that computes these features for one recording: usually a `Sliding`."""
 
 
-def relative(values: np.ndarray) -> np.ndarray:
-    """In units of their mean magnitude. Silence stays silence."""
-    return values / (np.abs(values).mean() or 1)
+def relative(values: np.ndarray, mean: float = 1) -> np.ndarray:
+    """Scaled to this mean magnitude. Silence stays silence."""
+    return values / (np.abs(values).mean() / mean or 1)

@@ -69,27 +69,43 @@ class Spectral(Feature):
         if self.scale == "linear":
             return levels
         in_db = self.scale == "db"
-        factor = (20 / self.power if in_db else 1) / LN_10
         if not isinstance(levels, np.ndarray):
-            return factor * (np.log(np.maximum(levels, self.floor)) if in_db else np.log1p(levels))
+            logs = np.log(np.maximum(levels, self.floor)) if in_db else np.log1p(levels)
+            return self._factor * logs
         from featurestore.kernels.logarithm import logarithm
 
         levels = np.ascontiguousarray(levels, np.float32)
-        logarithm(levels.reshape(-1), self.floor if in_db else 0.0, float(not in_db), factor)
+        logarithm(levels.reshape(-1), self.floor if in_db else 0.0, float(not in_db), self._factor)
         return levels
 
     def to_linear(self, values: np.ndarray) -> np.ndarray:
-        if self.scale == "log1p":
-            return np.expm1(values * LN_10)
-        return 10 ** (values * (self.power / 20)) if self.scale == "db" else values
+        if self.scale == "linear":
+            return values
+        from featurestore.kernels.logarithm import exponential
+
+        # Numba would compile again for an array that is read-only.
+        flat = np.require(values, np.float32, "CWE").reshape(-1)
+        levels = np.empty_like(flat)
+        exponential(flat, levels, float(self.scale != "db"), self._factor)
+        return levels.reshape(np.shape(values))
+
+    @property
+    def _factor(self) -> float:
+        """From natural logarithms to the stored scale."""
+        return (20 / self.power if self.scale == "db" else 1) / LN_10
 
     def to_decibels(self, levels: np.ndarray) -> np.ndarray:
         """Linear levels in dB, whatever the stored scale."""
         return 20 / self.power * np.log10(np.maximum(levels, self.floor))
 
     def levelled(self, values: np.ndarray) -> np.ndarray:
-        magnitudes = self.to_linear(values) ** (1 / self.power)
-        return np.log(1 + MEAN_LEVEL * relative(magnitudes)) / LN_10
+        from featurestore.kernels.logarithm import logarithm
+
+        levels = self.to_linear(values)
+        levels = relative(levels if self.power == 1 else np.sqrt(levels), MEAN_LEVEL)
+        levels = np.ascontiguousarray(levels, np.float32)
+        logarithm(levels.reshape(-1), 0.0, 1.0, 1 / LN_10)
+        return levels
 
     def _described(self, name: str, unit: str) -> dict[str, str]:
         name = f"{name} {'magnitude' if self.power == 1 else 'power'}"

@@ -35,9 +35,9 @@ def saved(folder, family="Wav2Vec2", seed=0, **settings):
     return model.base_model
 
 
-def embedded(samples, model, layers, blocks=1, **settings):
+def embedded(samples, model, layers, blocks=1, device="cpu", **settings):
     features = [Embedding(model=str(model), layer=layer, **settings) for layer in layers]
-    return collected(features, np.array_split(samples, blocks), len(samples), RATE)
+    return collected(features, np.array_split(samples, blocks), len(samples), RATE, device=device)
 
 
 @torch.no_grad()
@@ -48,10 +48,11 @@ def states(model, extractor, samples):
 
 @pytest.mark.parametrize("family", ["Wav2Vec2", "Hubert", "WavLM"])
 @pytest.mark.parametrize("stable", [False, True])
-def test_each_layer_equals_transformers_on_the_same_clip(tmp_path, family, stable):
+def test_each_layer_equals_transformers_on_the_same_clip(tmp_path, family, stable, device):
     model, clip = saved(tmp_path, family, do_stable_layer_norm=stable), SOUND[:9999]
     for layer, theirs in enumerate(states(model, hf.Wav2Vec2FeatureExtractor(), clip)):
-        np.testing.assert_allclose(embedded(clip, tmp_path, [layer])[0], theirs, atol=1e-4)
+        (ours,) = embedded(clip, tmp_path, [layer], device=device)
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
 def test_a_long_recording_is_encoded_in_stretches_of_30_s_however_it_arrives(tmp_path):

@@ -54,3 +54,27 @@ def test_another_library_s_array_is_scaled_alike_by_its_own_ufuncs(feature):
 @pytest.mark.parametrize("level", [np.nan, np.inf])
 def test_a_level_that_is_not_finite_stays_so(feature, count, level):
     assert not np.isfinite(feature.to_scale(np.full(count, level, np.float32))).any()
+
+
+def test_values_of_every_size_return_to_their_levels():
+    logs = np.r_[0, np.geomspace(1e-30, 38, 99_999)].astype(np.float32)
+    np.testing.assert_allclose(LOG1P.to_linear(logs), np.expm1(logs * np.log(10.0)), rtol=4e-7)
+    decibels = np.linspace(-750, 760, 99_999, dtype=np.float32).reshape(9, -1)[:, ::2]
+    np.testing.assert_allclose(DB.to_linear(decibels), 10 ** (decibels / np.float64(20)), rtol=4e-7)
+
+
+@pytest.mark.parametrize("count", [1, 100])
+def test_values_that_are_not_finite_return_as_numpy_s_would(count):
+    for value, level in (np.nan, np.nan), (np.inf, np.inf), (-np.inf, 0):
+        np.testing.assert_allclose(DB.to_linear(np.full(count, value)), level, atol=1e-37)
+
+
+@pytest.mark.parametrize("scale", ["log1p", "db", "linear"])
+@pytest.mark.parametrize("power", [1, 2])
+def test_a_levelled_segment_is_the_same_from_every_scale(scale, power):
+    magnitudes = np.random.default_rng(0).lognormal(0, 2, (30, 7))
+    feature = Stft(window=1, scale=scale, power=power)
+    stored = feature.to_scale((magnitudes**power).astype(np.float32))
+    stored.flags.writeable = False
+    expected = np.log10(1 + 10 * magnitudes / magnitudes.mean())
+    np.testing.assert_allclose(feature.levelled(stored), expected, rtol=3e-6)
