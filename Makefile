@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# The pinned PyTorch has no build for Python 3.15.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 

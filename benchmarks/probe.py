@@ -36,7 +36,7 @@ ENCODERS = {
 def probe(learner: ContrastiveLearner, data: TrainingData) -> float:
     """Validation segment UAR of a logistic regression on the embeddings."""
     linear = make_pipeline(
-        StandardScaler(), LogisticRegression(C=0.01, class_weight="balanced", max_iter=2000)
+        StandardScaler(), LogisticRegression(alpha=100, class_weight="balanced", max_iter=2000)
     )
     linear.fit(learner.embeddings(data.train), data.train.labels)
     return uar(data.valid.labels, linear.predict(learner.embeddings(data.valid)))

@@ -16,7 +16,7 @@ from functools import cache, cached_property, partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import xxhash
 
@@ -24,7 +24,6 @@ import featurestore
 from featurestore.errors import Fault, FeatureStoreError
 from featurestore.process import end_with, own_process
 
-Item = TypeVar("Item")
 Observer = Callable[[str, str, Callable[[], Any]], Any]
 """Takes a step's kind, its title and the step, and runs it. This is how Prefect shows the work."""
 
@@ -60,7 +59,9 @@ def usable_cores() -> int:
     return cpu_count()
 
 
-def batched(items: Sequence[Item], cost: Callable[[Item], int], workers: int) -> list[list[Item]]:
+def batched[Item](
+    items: Sequence[Item], cost: Callable[[Item], int], workers: int
+) -> list[list[Item]]:
     """Batches of about a second, the costliest first. They shrink, so workers finish together."""
     remaining = sum(cost(item) + FILE_COST for item in items)
     batches: list[list[Item]] = []
@@ -89,7 +90,7 @@ class Executor(ABC):
         """How many batches can run at once. A build with nothing to do never imports Dask."""
         return self._count()
 
-    def map(
+    def map[Item](
         self,
         kind: str,
         function: Callable[[list[Item]], Sequence[Any]],

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
@@ -11,7 +11,6 @@ from featurestore.errors import FeatureStoreError, suggest
 if TYPE_CHECKING:
     pass
 
-Model = TypeVar("Model", bound=BaseModel)
 NAME = re.compile(r"[^\W_]([\w.=+ -]{0,98}[\w=+-])?")
 
 
@@ -50,7 +49,7 @@ Where = dict[str, Texts]
 """A filter: every column must match one of its values."""
 
 
-def validated(model: type[Model], given: Any, where: str = "") -> Model:
+def validated[Model: BaseModel](model: type[Model], given: Any, where: str = "") -> Model:
     """The settings, or an error that starts with `where` and the key at fault."""
     try:
         return model.model_validate(given)

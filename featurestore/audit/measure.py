@@ -175,9 +175,9 @@ def measure_feature(entry: Entry, feature: Feature, bounds: Bounds = WHOLE) -> M
         for block in blocks
     )
     fingerprinted = min(width // BITS, 8) * BITS
-    edges = np.linspace(0, width, fingerprinted + 1).round().astype(int)
+    bits = np.linspace(0, width, fingerprinted + 1).round().astype(int)
     frequencies = np.array(entry.axes.ticks, np.float32)
-    measured = summarise(powers, Bands(frequencies, np.arange(width + 1), edges))
+    measured = summarise(powers, Bands(frequencies, np.arange(width + 1), bits))
     if entry.axes.step > LONGEST_QUIET_STEP:
         return measured._replace(quiet=np.full_like(measured.quiet, np.nan))
     return measured

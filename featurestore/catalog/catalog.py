@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import Field
 
@@ -23,7 +23,6 @@ from featurestore.settings import Settings, check_name, validated
 from featurestore.transforms import KINDS, Feature
 from featurestore.transforms.own import list_settings, own_feature
 
-Part = TypeVar("Part")
 MOST_FEATURES = 1000
 
 
@@ -143,7 +142,7 @@ def _assemble(path: Path, outline: Outline) -> Catalog:
     return catalog
 
 
-def _named(what: str, name: str, known: Mapping[str, Part]) -> Part:
+def _named[Part](what: str, name: str, known: Mapping[str, Part]) -> Part:
     if not isinstance(name, str) or name not in known:
         raise FeatureStoreError(f'there is no {what} "{name}". {suggest(str(name), known)}')
     return known[name]

@@ -120,10 +120,10 @@ class S3Folder(Folder):
 
     def remove(self, name: str) -> None:
         with self._s3() as s3, suppress(FileNotFoundError):
-            s3.rm(self.address(name), recursive=True)
-        # S3 answers a bulk delete with success, and s3fs drops the list of objects refused.
-        if self.exists(name):
-            raise FeatureStoreError(
-                f"S3 refused to delete {self.address(name)}. Ask for the permission"
-                " s3:DeleteObject, or lift the object's lock."
-            )
+            try:
+                s3.rm(self.address(name), recursive=True)
+            except PermissionError:
+                raise FeatureStoreError(
+                    f"S3 refused to delete {self.address(name)}. Ask for the permission"
+                    " s3:DeleteObject, or lift the object's lock."
+                ) from None

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from featurestore.storage.loose import LooseEntry
 from featurestore.storage.pack import PackedEntry
 from featurestore.storage.writer import EntryWriter
 
-Result = TypeVar("Result")
 Copy = LooseEntry | PackedEntry
 
 
@@ -78,7 +77,7 @@ class Entry:
         LooseEntry(store, self.name, self.title).verify()
         return store.address(self.name)
 
-    def _through(self, use: Callable[[Copy], Result]) -> Result:
+    def _through[Result](self, use: Callable[[Copy], Result]) -> Result:
         """Follows a clip to another pack, since `clean` and repairs move clips under readers."""
         copy = self._copy or self._found()
         while True:

@@ -84,7 +84,7 @@ class Spectral(Feature):
         from featurestore.kernels.logarithm import exponential
 
         # Numba would compile again for an array that is read-only.
-        flat = np.require(values, np.float32, "CWE").reshape(-1)
+        flat = np.require(values, np.float32, ["C", "W", "E"]).reshape(-1)
         levels = np.empty_like(flat)
         exponential(flat, levels, float(self.scale != "db"), self._factor)
         return levels.reshape(np.shape(values))

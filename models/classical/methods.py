@@ -70,9 +70,7 @@ def _margins(model: Arrays, x: np.ndarray) -> np.ndarray:
 
 
 def _fit_logistic(x: np.ndarray, labels: np.ndarray, c: float, seed: int) -> Arrays:
-    # Weighting every segment by c is the same as C=c, which scikit-learn 1.10 deprecates.
-    model = LogisticRegression(class_weight="balanced", max_iter=2000)
-    fitted = model.fit(x, labels, sample_weight=np.full(len(x), c))
+    fitted = LogisticRegression(alpha=1 / c, class_weight="balanced", max_iter=2000).fit(x, labels)
     weights = np.column_stack([fitted.coef_, fitted.intercept_])
     return {"weights": np.pad(weights, ((1, 0), (0, 0))) if len(weights) == 1 else weights}
 

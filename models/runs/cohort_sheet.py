@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 import pandas as pd
@@ -86,7 +86,8 @@ def shared_folder(audio: Sequence[str | Path]) -> str:
     places = [absolute(str(each)) for each in audio]
     folders = [each if Path(each).is_dir() else each.rpartition("/")[0] for each in places]
     # commonpath would close up the slashes of s3://.
-    return os.path.commonprefix([f"{each}/" for each in folders]).rpartition("/")[0]  # noqa: RUF071
+    levels = map(set, zip(*(each.split("/") for each in folders), strict=False))
+    return "/".join(names.pop() for names in takewhile(lambda names: len(names) == 1, levels))
 
 
 def absolute(path: str) -> str:

@@ -4,7 +4,6 @@ from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
-from typing import TypeVar
 
 import torch
 from torch import nn
@@ -18,10 +17,6 @@ from models.training.machine import gpu_obstacle, present_gpu, torch_device
 
 SMALL_BATCH = 1 << 20
 """A batch of more values than this keeps several cores busy, and takes much memory."""
-
-Owner = TypeVar("Owner", bound="NetworkLearner")
-Given = TypeVar("Given")
-Result = TypeVar("Result")
 
 
 class NetworkLearner(Learner):
@@ -65,7 +60,9 @@ class NetworkLearner(Learner):
             torch.get_device_module(gpu).empty_cache()
 
 
-def on_device(method: Callable[[Owner, Given], Result]) -> Callable[..., Result]:
+def on_device[Owner: NetworkLearner, Given, Result](
+    method: Callable[[Owner, Given], Result],
+) -> Callable[..., Result]:
     """If the GPU fails, the method is called again on the processor, as it is after a kill."""
 
     @wraps(method)

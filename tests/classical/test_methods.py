@@ -11,7 +11,7 @@ from models.classical.methods import METHODS, REGRESSIONS, TREES
 
 BALANCED = {"class_weight": "balanced", "random_state": 3}
 PEERS = {
-    "logistic_regression": (0.5, LogisticRegression(C=0.5, class_weight="balanced")),
+    "logistic_regression": (0.5, LogisticRegression(alpha=2, class_weight="balanced")),
     "naive_bayes": (0, GaussianNB(var_smoothing=0)),
     "knn": (7, KNeighborsClassifier(7)),
     "decision_tree": (6, DecisionTreeClassifier(max_depth=6, **BALANCED)),

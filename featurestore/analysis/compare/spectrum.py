@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import TypeAlias, cast
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from featurestore.transforms.cwt import Cwt
 from featurestore.transforms.fourier import Fourier
 from featurestore.transforms.spectral import Spectral
 
-Spans: TypeAlias = pd.DataFrame
+type Spans = pd.DataFrame
 """A row for each sound: `recording`, `start`, `end`, and a column that says whose it is."""
 MOST_BANDS = 20
 MOST_PIECES = 16
