@@ -106,7 +106,7 @@ def main(
                     out = Path(made, f"{row}-{title}-{seed}")
                     run = train(store, row, own, out=out, findings=[], report=False)
                     scores.append(run.metrics["test"]["subject"]["uar"])
-                cells.append(f"{mean(scores):.2f}")
+                cells.append(f"{mean(scores):.3f}")
             print(f"| {row} | {' | '.join(cells)} |", flush=True)
 
 
