@@ -1,6 +1,7 @@
 """The peers of a whole build, as scripts on two processes: `recipes.py NAME OUT SETTINGS`."""
 
 import json
+import multiprocessing
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -57,6 +58,8 @@ def lhotse(out: Path, settings: list[dict]) -> None:
 
 
 if __name__ == "__main__":
+    # Forked workers start at once, and keep the peer's settings. Other starts slow lhotse tenfold.
+    multiprocessing.set_start_method("fork" if sys.platform == "linux" else "spawn")
     Path(sys.argv[2]).mkdir()
     {"published": published, "lhotse": lhotse}[sys.argv[1]](
         Path(sys.argv[2]), json.loads(sys.argv[3])
