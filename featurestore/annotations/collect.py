@@ -22,7 +22,7 @@ from featurestore.catalog.dataset import Clock
 from featurestore.errors import FeatureStoreError, listing, suggest
 from featurestore.folders import Folder, folder_at, is_remote
 from featurestore.folders.base import Skip
-from featurestore.labels.rows import Names
+from featurestore.labels.rows import Names, another_recording, differ, file_at
 from featurestore.labels.spelling import folded
 from featurestore.text import composed
 
@@ -116,6 +116,17 @@ class Recordings:
         ways = [folders, _telling(name), *([[]] if loosely and self._flat else [])]
         return self.fitting(["/".join([*way, each]) for each in stems for way in ways])
 
+    def truly(self, fits: list[str], place: str, typed: Collection[str], beside: Path) -> list[str]:
+        """Those that fit, unless a path leads to another recording of the same name."""
+        for path in typed:
+            if named := file_at(path, beside):
+                alike = [each for each in fits if not differ(named, Path(self.folder, each))]
+                if not alike and self.complete and not self.audio.keys().isdisjoint(fits):
+                    problem = another_recording(path, fits[0], posixpath.basename(self.folder))
+                    raise FeatureStoreError(f"{place}: {problem}")
+                return alike or (fits if self.complete else [])
+        return fits
+
     def one(self, fits: list[str], place: str, typed: str) -> str | None:
         """The recording that is meant, or None if it is left out."""
         if not fits and not self.complete:
@@ -181,6 +192,7 @@ def read_annotations(
         for mark in file.marks:
             if mark.files not in owners:
                 fits, place = recordings.fitting(mark.files), f"{name} line {mark.line}"
+                fits = recordings.truly(fits, place, mark.files, Path(folder.address(name)).parent)
                 owners[mark.files] = recordings.one(fits, place, mark.files[-1])
             if recording := owners[mark.files]:
                 placed.append(Placed(recording, name, mark, file.drawn))

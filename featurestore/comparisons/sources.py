@@ -134,7 +134,7 @@ class Supply:
         if self._offline:
             why = absent
         elif not _has_praat():
-            why = 'they need Praat. In the project folder, run: pip install ".[biomarkers]"'
+            why = 'they need Praat. In the repository, run: pip install ".[biomarkers]"'
         else:
             why = "they are not computed yet. `featurestore compare` does that."
         self.notes.append(f"Pitch, jitter, shimmer and formants are not compared: {why}")

@@ -1,12 +1,14 @@
 """Finds each recording's row in a label sheet, by its file's name or its subject."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import product
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from featurestore.audio.folder import without_suffix
 from featurestore.catalog import patterns
@@ -17,6 +19,7 @@ from featurestore.labels.spelling import folded, lookalikes, plain, refuse_looka
 from featurestore.text import composed
 
 ABSOLUTE = re.compile(r"/|[a-z]:/")
+COMPARED_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Candidates:
     """More whose rows are passed over, sought only for a row that fits nothing else."""
     hints: Mapping[str, str] = field(default_factory=dict)
     """What to say if a row names one of these former recordings."""
+    complete: bool = True
+    """Otherwise a row is also passed over if its path leads to another file."""
 
 
 def match_rows(
@@ -47,7 +52,7 @@ def match_rows(
 
 def _by_file(sheet: Sheet, dataset: Dataset, ids: Candidates) -> Iterator[tuple[str, int]]:
     folder, present = PurePath(dataset.audio).name, set(ids.present)
-    known = {*present, *ids.left_out}
+    known, beside = {*present, *ids.left_out}, Path(str(dataset.metadata)).parent
     names = cache(lambda: Names({*known, *ids.unopened()}, folder))
     spare = cache(lambda: Names(ids.spare(), folder))
     for number, row in sheet.rows.items():
@@ -59,6 +64,13 @@ def _by_file(sheet: Sheet, dataset: Dataset, ids: Candidates) -> Iterator[tuple[
         if "/" in path and path not in known and dataset.excludes(path.partition("/")[0] + "/"):
             continue
         fits = [path] if path in known else sorted(names().fitting(name))
+        if path not in known and (named := file_at(path, beside)):
+            alike = [each for each in fits if not differ(named, Path(dataset.audio, each))]
+            if not alike and not ids.complete:
+                continue
+            if not alike and not present.isdisjoint(fits):
+                raise sheet.error(number, another_recording(name, fits[0], folder))
+            fits = alike or fits
         if present.isdisjoint(fits) and (fits or dataset.excludes(path) or spare().fitting(name)):
             continue
         if not fits:
@@ -70,6 +82,35 @@ def _by_file(sheet: Sheet, dataset: Dataset, ids: Candidates) -> Iterator[tuple[
         if len(fits) > 1:
             raise sheet.error(number, f'"{name}" fits {listing(fits)}. Give its whole path.')
         yield fits[0], number
+
+
+def file_at(typed: str, beside: Path) -> Path | None:
+    """The file that a path with folders leads to. Another machine's is not sought."""
+    path = typed.replace("\\", "/")
+    sought = "/" in path.removeprefix("./") and not path.startswith("//")
+    return beside / path if sought and os.path.isfile(beside / path) else None
+
+
+def differ(named: Path, recording: Path) -> bool:
+    """Whether a file is known to be neither this recording, nor its copy, nor its conversion."""
+
+    def middle(path: Path) -> tuple[int, bytes]:
+        with path.open("rb") as file:
+            size = path.stat().st_size
+            file.seek(max(size - COMPARED_BYTES, 0) // 2)
+            return size, file.read(COMPARED_BYTES)
+
+    with suppress(OSError):
+        if named.suffix.lower() == recording.suffix.lower() and not named.samefile(recording):
+            return middle(named) != middle(recording)
+    return False
+
+
+def another_recording(typed: str, recording: str, folder: str) -> str:
+    return (
+        f'"{typed}" exists, and is not the same as {recording} under {folder}/. If it means that'
+        f' one, write "{recording}". Otherwise remove it.'
+    )
 
 
 def _by_subject(

@@ -103,7 +103,8 @@ class Biomarkers(Feature):
         except ImportError:
             raise FeatureStoreError(
                 "kind: biomarkers needs Praat, which is an extra because it is GPL."
-                ' In the project folder, run: pip install ".[biomarkers]"'
+                ' In the repository, run: pip install ".[biomarkers]"'
+                " (on Python 3.15, that needs a C++ compiler)."
             ) from None
 
         (feature,) = features

@@ -15,7 +15,7 @@ FAMILIES = ("whisper", "wav2vec2", "hubert", "wavlm")
 SETTINGS = ("config.json", "preprocessor_config.json")
 WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 """In order of preference. PyTorch reads the second kind as plain tensors, and runs none of it."""
-EXTRA = 'kind: embedding needs an extra. In the project folder, run: pip install ".[embeddings]"'
+EXTRA = 'kind: embedding needs an extra. In the repository, run: pip install ".[embeddings]"'
 RATE, HOP = 16_000, 320
 
 

@@ -102,6 +102,8 @@ class Spectral(Feature):
         from featurestore.kernels.logarithm import logarithm
 
         levels = self.to_linear(values)
+        if self.scale == "db" and levels.max(initial=0) < 1.001 * self.floor:
+            return np.zeros_like(levels)  # Silence, which decibels store as their floor.
         levels = relative(levels if self.power == 1 else np.sqrt(levels), MEAN_LEVEL)
         levels = np.ascontiguousarray(levels, np.float32)
         logarithm(levels.reshape(-1), 0.0, 1.0, 1 / LN_10)

@@ -80,7 +80,8 @@ class LabelledCohort:
         trained = _trained(record, run, notes)
         met = {*trained["label"].dropna(), *record.classes}
         labels, experiment = table["label"], record.experiment
-        remedy = f"{Path(sheet.path).name} labels none of these recordings. Check --label COLUMN."
+        remedy = f"{Path(sheet.path).name} labels none of these recordings."
+        remedy += " Check its paths, and --label COLUMN."
         if experiment.each_mark:
             labels = column(table, str(experiment.target)).astype("str")
             remedy = "These annotations have no labels to score against. Leave out --labels."

@@ -55,7 +55,7 @@ def read_cohort(
         """A sheet may list more recordings than are asked for."""
         return [*reachable_files(folder), *reachable_files(path.parent)]
 
-    labels = join_labels(dataset, Candidates(ids, spare=others))
+    labels = join_labels(dataset, Candidates(ids, spare=others, complete=False))
     parts = [
         (ids[id], part)
         for id, cells in labels.cells.items()

@@ -176,3 +176,35 @@ def test_a_regression_run_predicts_and_scores_numbers(lab, new, tmp_path):
     assert found["scores"]["subject"]["r"] > 0.9
     assert 'no column "age"' in refusal(*words, "--labels", sheet(new))
     assert "two classes" in refusal(*words[:3], "--submission", tmp_path / "line")
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_a_row_never_labels_another_folders_recording_of_the_same_name(original, tmp_path, whole):
+    folders, rows = {"a/day1": "WT", "a/day10": "ASD", "b/day1": "ASD"}, [HEADER]
+    for seed, (folder, label) in enumerate(folders.items()):
+        path = hum(tmp_path / folder / "p.wav", label, seed=200 + seed)
+        rows.append(f"{path if whole else f'{folder}/p.wav'},{folder},{label}")
+    (labels := tmp_path / "all.csv").write_text("\n".join(rows))
+    for folder in folders:
+        cohort = predict(original.folder / "first", [tmp_path / folder], labels=labels).cohort
+        assert cohort.subjects["subject"].tolist() == [folder]
+    labels.write_text("\n".join(rows[:2]))
+    with pytest.raises(FeatureStoreError, match="labels none of these recordings. Check its paths"):
+        predict(original.folder / "first", [tmp_path / "b/day1"], labels=labels)
+
+
+def test_a_catalogs_sheet_and_marks_may_name_a_copy_but_no_other_recording(lab, tmp_path):
+    shutil.copytree(lab.folder / "recordings", old := tmp_path / "old")
+    plain = lab.sheet
+    (lab.folder / "marks.csv").write_text(f"file,start,end\n{old}/000-0.wav,0,1")
+    lab.save(plain.assign(path=[f"{old}/{name}" for name in plain["path"]]))
+    pups = lab.store().catalog.dataset("pups").model_dump(mode="json", exclude_unset=True)
+    marked = {"pups": pups | {"annotations": "marks.csv"}}
+    assert len(lab.store().recordings("pups")) == 48
+    assert len(lab.store(marked).annotations("pups")) == 1
+    hum(old / "000-0.wav", seed=999)
+    with pytest.raises(FeatureStoreError, match="labels.csv row 2: .* not the same as 000-0.wav"):
+        lab.store().recordings("pups")
+    lab.save(plain)
+    with pytest.raises(FeatureStoreError, match="marks.csv line 2: .* not the same as 000-0.wav"):
+        lab.store(marked).annotations("pups")

@@ -78,3 +78,5 @@ def test_a_levelled_segment_is_the_same_from_every_scale(scale, power):
     stored.flags.writeable = False
     expected = np.log10(1 + 10 * magnitudes / magnitudes.mean())
     np.testing.assert_allclose(feature.levelled(stored), expected, rtol=3e-6)
+    silence = feature.to_scale(np.zeros((30, 7), np.float32))
+    np.testing.assert_array_equal(feature.levelled(silence), 0)
