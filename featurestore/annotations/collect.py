@@ -22,7 +22,8 @@ from featurestore.catalog.dataset import Clock
 from featurestore.errors import FeatureStoreError, listing, suggest
 from featurestore.folders import Folder, folder_at, is_remote
 from featurestore.folders.base import Skip
-from featurestore.labels.rows import Names, another_recording, differ, file_at
+from featurestore.labels.copies import another_recording, copies_of
+from featurestore.labels.rows import Names
 from featurestore.labels.spelling import folded
 from featurestore.text import composed
 
@@ -119,8 +120,7 @@ class Recordings:
     def truly(self, fits: list[str], place: str, typed: Collection[str], beside: Path) -> list[str]:
         """Those that fit, unless a path leads to another recording of the same name."""
         for path in typed:
-            if named := file_at(path, beside):
-                alike = [each for each in fits if not differ(named, Path(self.folder, each))]
+            if (alike := copies_of(path, beside, fits, self.folder)) is not None:
                 if not alike and self.complete and not self.audio.keys().isdisjoint(fits):
                     problem = another_recording(path, fits[0], posixpath.basename(self.folder))
                     raise FeatureStoreError(f"{place}: {problem}")

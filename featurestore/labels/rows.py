@@ -1,10 +1,8 @@
 """Finds each recording's row in a label sheet, by its file's name or its subject."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import product
@@ -14,12 +12,12 @@ from featurestore.audio.folder import without_suffix
 from featurestore.catalog import patterns
 from featurestore.catalog.dataset import Dataset
 from featurestore.errors import listing, suggest
+from featurestore.labels.copies import another_recording, copies_of
 from featurestore.labels.sheet import Sheet
 from featurestore.labels.spelling import folded, lookalikes, plain, refuse_lookalikes
 from featurestore.text import composed
 
 ABSOLUTE = re.compile(r"/|[a-z]:/")
-COMPARED_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -64,8 +62,8 @@ def _by_file(sheet: Sheet, dataset: Dataset, ids: Candidates) -> Iterator[tuple[
         if "/" in path and path not in known and dataset.excludes(path.partition("/")[0] + "/"):
             continue
         fits = [path] if path in known else sorted(names().fitting(name))
-        if path not in known and (named := file_at(path, beside)):
-            alike = [each for each in fits if not differ(named, Path(dataset.audio, each))]
+        alike = None if path in known else copies_of(path, beside, fits, dataset.audio)
+        if alike is not None:
             if not alike and not ids.complete:
                 continue
             if not alike and not present.isdisjoint(fits):
@@ -82,35 +80,6 @@ def _by_file(sheet: Sheet, dataset: Dataset, ids: Candidates) -> Iterator[tuple[
         if len(fits) > 1:
             raise sheet.error(number, f'"{name}" fits {listing(fits)}. Give its whole path.')
         yield fits[0], number
-
-
-def file_at(typed: str, beside: Path) -> Path | None:
-    """The file that a path with folders leads to. Another machine's is not sought."""
-    path = typed.replace("\\", "/")
-    sought = "/" in path.removeprefix("./") and not path.startswith("//")
-    return beside / path if sought and os.path.isfile(beside / path) else None
-
-
-def differ(named: Path, recording: Path) -> bool:
-    """Whether a file is known to be neither this recording, nor its copy, nor its conversion."""
-
-    def middle(path: Path) -> tuple[int, bytes]:
-        with path.open("rb") as file:
-            size = path.stat().st_size
-            file.seek(max(size - COMPARED_BYTES, 0) // 2)
-            return size, file.read(COMPARED_BYTES)
-
-    with suppress(OSError):
-        if named.suffix.lower() == recording.suffix.lower() and not named.samefile(recording):
-            return middle(named) != middle(recording)
-    return False
-
-
-def another_recording(typed: str, recording: str, folder: str) -> str:
-    return (
-        f'"{typed}" exists, and is not the same as {recording} under {folder}/. If it means that'
-        f' one, write "{recording}". Otherwise remove it.'
-    )
 
 
 def _by_subject(
