@@ -1,7 +1,8 @@
 # The pinned PyTorch has no build for Python 3.15.
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# uv fetches and unpacks side by side, which saves minutes on PyTorch's CUDA libraries.
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt --editable
 
 # fCWT has no wheels, and builds only for x86 with a C++ compiler. One test compares with it.
 FCWT := $(BIN)/python -m pip install --quiet fcwt >/dev/null 2>&1 || echo "fCWT cannot be built here, so comparisons with it are skipped."
@@ -29,15 +30,16 @@ bench: .venv/.installed-bench
 schema: .venv/.installed
 	$(BIN)/python -c "import featurestore.catalog.schema as s; s.write_schema('data_catalog.yaml')"
 
-$(BIN)/python:
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
 
-.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) .
 	$(COMPILE)
 	touch $@
 
-.venv/.installed-%: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.installed-%: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) ".[$*]"
 	tests/system-packages.sh
 	$(FCWT)
