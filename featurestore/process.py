@@ -19,7 +19,13 @@ def own_process() -> None:
     global ours
     ours = True
     gc.set_threshold(150_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    # PyTorch's compiler Triton lists all its types as leaks unless they are collected.
+    if "triton" not in sys.modules:
+        gc.freeze()
 
 
 def print_any_name() -> None:

@@ -109,3 +109,19 @@ def test_a_name_outside_the_terminals_code_page_is_no_error():
     western = os.environ | {"PYTHONIOENCODING": "cp1252"}
     printed = subprocess.check_output([sys.executable, "-c", code], env=western)
     assert printed.strip() == ("小".encode() if sys.platform == "win32" else rb"\u5c0f")
+
+
+def test_a_process_that_has_loaded_triton_ends_with_its_garbage_collected():
+    script = """
+import sys
+from featurestore.process import own_process
+own_process()
+sys.modules["triton"] = sys
+class Cycle:
+    def __del__(self, say=print):
+        say("collected")
+cycle = Cycle()
+cycle.itself = cycle
+del cycle
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "collected\n"
